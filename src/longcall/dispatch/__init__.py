@@ -1,0 +1,1 @@
+"""When and where a task's next slice runs."""

@@ -1,0 +1,1 @@
+"""The service behind every front door, and the runner of a task's code."""

@@ -1,0 +1,1 @@
+"""A kit for testing your own tasks and workflows."""

@@ -1,0 +1,3 @@
+from longcall.cli import main
+
+main()

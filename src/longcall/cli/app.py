@@ -1,0 +1,14 @@
+"""The list of commands."""
+
+import typer
+
+from longcall.cli import client_commands, server_commands
+
+app = typer.Typer(
+    help="Durable MCP tasks that can ask a person something halfway.",
+    no_args_is_help=True,
+    rich_markup_mode=None,  # Rich takes longer to import than `--help` may take in all
+    pretty_exceptions_enable=False,
+)
+app.add_typer(server_commands.commands)
+app.add_typer(client_commands.commands)

@@ -1,0 +1,13 @@
+"""Where longcall keeps a user's files."""
+
+import os
+from pathlib import Path
+
+
+def state_folder() -> Path:
+    """`LONGCALL_HOME`, or the platform's place for an application's state. It may not exist yet."""
+    if chosen := os.environ.get("LONGCALL_HOME"):
+        return Path(chosen).expanduser()
+    from platformdirs import user_state_path
+
+    return user_state_path("longcall", appauthor=False)

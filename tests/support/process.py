@@ -1,0 +1,73 @@
+"""A real server process that a test can kill and start again."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from tests.support.wire import Wire
+
+LONGCALL = [sys.executable, "-m", "longcall"]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class ServerProcess:
+    """`longcall serve FILE` on a port of its own, with its store and log in `folder`."""
+
+    def __init__(self, file: Path, folder: Path, *options: str, env: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}/mcp"
+        self.store_file = folder / "tasks.db"
+        self.command = [*LONGCALL, "serve", str(file), "--port", str(self.port), *options]
+        self.env = {"LONGCALL_STORE": f"sqlite:///{self.store_file}", **(env or {})}
+        self._log = folder / f"server-{self.port}.log"
+        self.process: subprocess.Popen[bytes]
+
+    def start(self) -> Self:
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                cwd=self.folder,
+                env=os.environ | self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        deadline = time.monotonic() + 60
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return self
+            time.sleep(0.02)
+        self.kill()
+        raise RuntimeError(f"The server did not start:\n{self.log}")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self) -> int:
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def restart(self) -> Self:
+        """kill -9, then the same command again."""
+        self.kill()
+        return self.start()
+
+    def wire(self, **options: Any) -> Wire:
+        return Wire(self.port, **options)
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()

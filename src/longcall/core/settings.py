@@ -1,0 +1,66 @@
+"""A server's limits and timings."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from longcall.core.errors import ConfigurationError
+
+MIB = 1024 * 1024
+_MAY_BE_ZERO = {"hold_seconds", "join_seconds", "linger_seconds", "drain_seconds", "retry_seconds"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    retention_seconds: float = 7 * 24 * 3600
+    hold_seconds: float = 45
+    join_seconds: float = 600
+    lease_seconds: float = 30
+    linger_seconds: float = 1
+    drain_seconds: float = 10
+    cleanup_seconds: float = 60
+    retry_seconds: float = 1
+
+    max_running: int = 1_000
+    max_live_tasks: int = 100_000
+    max_argument_bytes: int = 4 * MIB
+    max_step_result_bytes: int = MIB
+    max_result_bytes: int = 16 * MIB
+    max_journal_entries: int = 100_000
+    max_open_questions: int = 16
+    max_url_chars: int = 8_000
+    max_status_chars: int = 1_000
+    max_crashes: int = 5
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            require_number(field.name, getattr(self, field.name), field.type, zero=field.name in _MAY_BE_ZERO)
+
+    @classmethod
+    def names(cls) -> set[str]:
+        return {field.name for field in fields(cls)}
+
+    @classmethod
+    def load(cls, chosen: Mapping[str, Any], environment: Mapping[str, str]) -> Self:
+        """The values chosen in code, then `LONGCALL_<NAME>` variables, then the defaults."""
+        values = dict(chosen)
+        for field in fields(cls):
+            variable = f"LONGCALL_{field.name.upper()}"
+            if field.name not in values and (text := environment.get(variable)):
+                try:
+                    values[field.name] = int(text) if field.type is int else float(text)
+                except ValueError:
+                    raise ConfigurationError(f"{variable} must be {_noun(field.type)}, not {text!r}.") from None
+        return cls(**values)
+
+
+def require_number(name: str, value: Any, kind: object = float, *, zero: bool = False) -> None:
+    """Refuses anything but a finite number above zero (or from zero up)."""
+    is_number = isinstance(value, int if kind is int else (int, float)) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value) and (value > 0 or (zero and value == 0))):
+        raise ConfigurationError(f"{name} must be {_noun(kind)} {'from 0 up' if zero else 'above 0'}, not {value!r}.")
+
+
+def _noun(kind: object) -> str:
+    return "a whole number" if kind is int else "a number"

@@ -1,0 +1,109 @@
+"""How a task looks to a client: its status, the words for it, and how soon to look again."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from longcall.core.lifecycle import is_in_time
+from longcall.core.protocol import MAX_POLL_MS, MIN_POLL_MS, Json, Status
+from longcall.core.questions import can_show
+from longcall.core.settings import Settings
+from longcall.core.task import Question, Report, Task
+
+
+class Snapshot(NamedTuple):
+    """A task as read at one moment."""
+
+    task: Task
+    now: float
+    payload: bytes | None = None
+    obstacle: str = ""
+    """What keeps it from running, as far as this server can tell."""
+
+
+def shown_questions(snapshot: Snapshot, capabilities: Json) -> list[Question]:
+    """The open questions that this client may be sent."""
+    return [
+        question
+        for question in snapshot.task.questions
+        if question.audience is None and is_in_time(question, snapshot.now) and can_show(question.request, capabilities)
+    ]
+
+
+def view(snapshot: Snapshot, capabilities: Json, settings: Settings) -> Json:
+    """The task's fields on the wire, without its result or error."""
+    task = snapshot.task
+    shown = shown_questions(snapshot, capabilities) if task.questions else []
+    status: Status = task.end or ("input_required" if shown else "working")
+    kept_seconds = None if task.ended_at is None else task.ended_at - task.created_at + settings.retention_seconds
+    fields: Json = {
+        "taskId": task.id,
+        "status": status,
+        "statusMessage": clip(describe(snapshot, asking=bool(shown)), settings.max_status_chars),
+        "createdAt": timestamp(task.created_at),
+        "lastUpdatedAt": timestamp(task.updated_at),
+        "ttlMs": None if kept_seconds is None else max(0, int(kept_seconds * 1000)),
+        "pollIntervalMs": poll_interval_ms(task, task.ended_at or snapshot.now),
+    }
+    if shown:
+        fields["inputRequests"] = {question.key: question.request for question in shown}
+    return fields
+
+
+def poll_interval_ms(task: Task, now: float) -> int:
+    """A tenth of the time since the task began or was last answered, so polling adds at most a tenth to a wait."""
+    return int(min(max((now - max(task.created_at, task.answered_at)) * 100, MIN_POLL_MS), MAX_POLL_MS))
+
+
+def describe(snapshot: Snapshot, *, asking: bool) -> str:
+    """The status message. It holds no question and no answer, since a model may read it."""
+    task, report = snapshot.task, snapshot.task.report
+    state, progress = _state(snapshot, asking), progress_text(report)
+    if not state:
+        return progress or "Running"
+    parts = [state]
+    if report.steps:
+        parts.append(f"{report.steps} {'step' if report.steps == 1 else 'steps'} done")
+    if report.last_step and (task.end_reason or task.stop):
+        parts.append(f"last step begun: '{report.last_step}'")
+    if progress:
+        parts.append(f"last progress: {progress}" if task.end else progress)
+    return "; ".join(parts)
+
+
+def progress_text(report: Report) -> str:
+    if report.done is None:
+        return report.message
+    numbers = f"{report.done:.10g}" if report.total is None else f"{report.done:.10g}/{report.total:.10g}"
+    return f"{report.message} ({numbers})" if report.message else numbers
+
+
+def _state(snapshot: Snapshot, asking: bool) -> str:
+    task = snapshot.task
+    if task.end:
+        return task.end_reason.rstrip(".") or "Completed"
+    if task.stop:
+        return f"Stopping ({task.stop.reason}): {snapshot.obstacle or task.report.activity or 'waiting for its code'}"
+    if asking:
+        return "Waiting for an answer"
+    if snapshot.obstacle:
+        return f"Queued: {snapshot.obstacle}"
+    if task.due_at is not None and task.due_at <= snapshot.now:
+        return "Queued to go on" if task.lease else "Queued: waiting for a free slot"
+    if any(is_in_time(question, snapshot.now) for question in task.questions):
+        return (
+            "Waiting for an answer that this client cannot ask for: a person must answer elsewhere, from a client "
+            "that can show this kind of question (such as `longcall attach`), or cancel the task"
+        )
+    return task.report.activity
+
+
+def clip(text: str, limit: int) -> str:
+    """Text that fits the limit and is safe to encode: a file name can carry lone surrogates."""
+    text = text if len(text) <= limit else text[: limit - 1] + "…"
+    return text.encode(errors="replace").decode()
+
+
+@lru_cache(maxsize=1024)
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,109 @@
+"""What longcall needs of a database. No lifecycle rule lives in a store; one contract suite defines them all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import msgspec
+
+from longcall.core.journal import Entry
+from longcall.core.lifecycle import Change
+from longcall.core.task import Task
+
+
+class WorkerRecord(msgspec.Struct, frozen=True):
+    id: str
+    home: str
+    pid: int
+    expires_at: float
+
+
+encode = msgspec.json.Encoder().encode
+decode_task = msgspec.json.Decoder(Task).decode
+decode_entry: Callable[[bytes], Entry] = msgspec.json.Decoder(Entry).decode
+decode_worker = msgspec.json.Decoder(WorkerRecord).decode
+
+
+class Store(ABC):
+    """One server's tasks. Servers with different namespaces share a database without seeing each other.
+
+    A write returns only once it is durable. Any method may raise `StoreUnavailable`.
+    """
+
+    namespace: str
+    location: str
+    """Where the store is, fit for a log: no password."""
+    folder: Path
+    """A private folder on this machine, for worker locks and command logs."""
+    on_change: Callable[[str | None], None] = staticmethod(lambda task_id: None)
+    """Called when another process changed this task, or (None) may have changed any. It is only a hint."""
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Raises `StoreError` for a store that is corrupt, too new or unwritable, and leaves it as it is."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    def now(self) -> float:
+        """The store's time, which all servers on it share, in seconds since 1970."""
+
+    @abstractmethod
+    async def create(self, change: Change) -> Task | None:
+        """Adds the task and its first entries, unless another holds its `unique_key`: that one is returned."""
+
+    @abstractmethod
+    async def replace(self, expected_version: int, change: Change) -> bool:
+        """Writes the record, its due time, new entries and any payload at once, if the version still matches."""
+
+    @abstractmethod
+    async def get(self, task_id: str) -> Task | None: ...
+
+    @abstractmethod
+    async def get_with_payload(self, task_id: str) -> tuple[Task, bytes | None] | None: ...
+
+    @abstractmethod
+    async def journal(self, task_id: str, start: int = 0, stop: int | None = None) -> list[Entry]: ...
+
+    @abstractmethod
+    async def versions(self, task_ids: Collection[str]) -> dict[str, int]: ...
+
+    @abstractmethod
+    async def scheduled(self, home: str, tool: str, limit: int) -> list[Task]:
+        """Tasks with a due time, past or future, earliest first."""
+
+    @abstractmethod
+    async def lane_head(self, lane: str) -> Task | None:
+        """The live task that was stored first in this lane."""
+
+    @abstractmethod
+    async def with_join_key(self, join_key: str, limit: int) -> list[Task]:
+        """Newest first."""
+
+    @abstractmethod
+    async def recent(self, lister: str, limit: int) -> list[Task]:
+        """Newest first."""
+
+    @abstractmethod
+    async def count_live(self, owner: str) -> int: ...
+
+    @abstractmethod
+    async def leaseholders(self) -> set[str]: ...
+
+    @abstractmethod
+    async def leased_to(self, worker: str) -> list[Task]: ...
+
+    @abstractmethod
+    async def purge(self, ended_before: float, limit: int) -> list[str]:
+        """Removes ended tasks with their journals, and returns their ids."""
+
+    @abstractmethod
+    def beat(self, worker: WorkerRecord) -> None:
+        """Adds or renews a worker. It blocks, on a thread of its own, so that a blocked event loop loses no lease."""
+
+    @abstractmethod
+    async def workers(self) -> list[WorkerRecord]: ...
+
+    @abstractmethod
+    async def forget_worker(self, worker: str) -> None: ...

@@ -1,0 +1,93 @@
+"""The default dispatcher: each process runs due tasks itself, as far as its slots go."""
+
+import asyncio
+import math
+from contextlib import suppress
+
+from longcall.core.task import URGENT, Task
+from longcall.runtime.background import Background, logged
+from longcall.runtime.dispatcher import Dispatcher
+from longcall.runtime.tool import TaskTool
+from longcall.runtime.worker import Worker
+
+BATCH = 64
+LONGEST_NAP_SECONDS = 5  # bounds the error when the store's clock jumps
+
+
+class LocalDispatcher(Dispatcher):
+    async def start(self, worker: Worker) -> None:
+        self._worker, self._store = worker, worker.ledger.store
+        self._next_due = dict.fromkeys(worker.tools, URGENT)
+        """For each tool, a time before which nothing is known to be due. URGENT forces a look."""
+        self._backlog: set[str] = set()
+        self._poked = asyncio.Event()
+        self._stopped = False
+        self._background = Background()
+        self._background.spawn(self._pump())
+        worker.slots.on_free = self._slot_freed
+
+    async def stop(self) -> None:
+        self._stopped = True
+        self._poked.set()
+        await self._background.finish(2)
+
+    async def schedule(self, task: Task) -> None:
+        if task.due_at is not None and task.home == self._worker.presence.home and task.tool in self._worker.tools:
+            self._expect(task.tool, task.due_at)
+
+    def starts_here(self, tool: TaskTool) -> bool:
+        return tool.name not in self._backlog and self._worker.room_for(tool) > 0
+
+    def changed_elsewhere(self) -> None:
+        for name in self._worker.tools:
+            self._expect(name, URGENT)
+
+    def _expect(self, tool_name: str, due_at: float) -> None:
+        if due_at < self._next_due.get(tool_name, math.inf):
+            self._next_due[tool_name] = due_at
+            self._poked.set()
+
+    def _slot_freed(self) -> None:
+        if self._backlog:
+            self._poked.set()
+
+    async def _pump(self) -> None:
+        while not self._stopped:
+            self._poked.clear()
+            now = self._store.now()
+            for name, due_at in sorted(self._next_due.items(), key=lambda item: item[1]):
+                tool = self._worker.tools.get(name)
+                if tool and due_at <= now and not await logged(self._start_due(tool)):
+                    await asyncio.sleep(0.2)
+                    self._expect(name, URGENT)
+            soonest = min((due_at for due_at in self._next_due.values() if due_at > now), default=math.inf)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(soonest - self._store.now() + 0.001, LONGEST_NAP_SECONDS)):
+                    await self._poked.wait()
+
+    async def _start_due(self, tool: TaskTool) -> None:
+        worker, name = self._worker, tool.name
+        if self._next_due[name] != URGENT and not worker.room_for(tool):
+            self._backlog.add(name)
+            return
+        self._next_due[name] = math.inf
+        limit = min(worker.room_for(tool), BATCH) + 1
+        starts: list[asyncio.Task[object]] = []
+        waiting: float | None = None
+        tasks = await self._store.scheduled(worker.presence.home, name, limit)
+        for task in tasks:
+            due_at = task.due_at or URGENT
+            if self._stopped or due_at > self._store.now() or (due_at != URGENT and not worker.room_for(tool)):
+                waiting = due_at
+                break
+            starts.append(self._background.spawn(worker.take_up(task)))
+            await asyncio.sleep(0)  # lets it take its slot
+        if waiting is None and len(tasks) == limit:  # there may be more
+            waiting = tasks[-1].due_at
+        if waiting is not None and waiting <= self._store.now():
+            self._backlog.add(name)
+        else:
+            self._backlog.discard(name)
+        if waiting is not None:
+            self._expect(name, waiting)
+        await asyncio.gather(*starts)

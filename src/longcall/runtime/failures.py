@@ -1,0 +1,67 @@
+"""A step's exception as JSON, so that a replay raises what the first run raised."""
+
+import traceback
+from contextlib import suppress
+from typing import Any
+
+from longcall.core.errors import StepError, UnstorableValue
+from longcall.core.protocol import Json
+from longcall.core.status import clip
+from longcall.runtime.values import UnknownClass, class_name, find_class, from_stored, to_stored
+from longcall.stores.base import encode
+
+MAX_PART_BYTES = 64 * 1024
+
+
+def store_error(error: Exception) -> Json:
+    """Keeps the class, the message, and those arguments and attributes that can be stored."""
+    message = clip(str(error), 8000)
+    stored = {
+        "classes": [class_name(kind) for kind in type(error).__mro__ if issubclass(kind, Exception)],
+        "message": message,
+        "arguments": _storable(list(error.__reduce__()[1]) if isinstance(error, OSError) else list(error.args)),
+        "attributes": {name: part[0] for name, value in vars(error).items() if (part := _storable([value]))},
+        "traceback": clip("".join(traceback.format_exception(error)), 16_000),
+    }
+    if isinstance(error, ExceptionGroup):
+        stored |= {"arguments": [clip(error.message, 1000)], "members": [store_error(e) for e in error.exceptions[:20]]}
+    return stored
+
+
+def load_error(stored: Json) -> Exception:
+    """The exception again; if its class cannot be rebuilt with the same message, its nearest base that can."""
+    kind = find_class(stored["classes"][0])
+    if not issubclass(kind, Exception):
+        raise UnknownClass(f"the class {stored['classes'][0]} is no longer an exception")
+    attributes = {name: from_stored(value) for name, value in stored["attributes"].items()}
+    arguments = from_stored(stored["arguments"])
+    if "members" in stored:
+        arguments.append([load_error(member) for member in stored["members"]])
+    bases = [base for base in kind.__mro__ if issubclass(base, Exception) and base is not Exception]
+    for base, values in [(kind, arguments), *((base, [stored["message"]]) for base in bases)]:
+        with suppress(Exception):
+            error = _build(base, values)
+            vars(error).update(attributes)
+            if clip(str(error), 8000) == stored["message"] or "members" in stored:
+                return error
+    # As httpx's errors do, a class may print a part that was not kept. Catching it matters more than its wording.
+    with suppress(Exception):
+        str(error := _build(kind, [stored["message"]]))
+        return error
+    return StepError(stored["message"])
+
+
+def _build(kind: type[Exception], arguments: list[Any]) -> Exception:
+    """Runs only the built-in base's constructor: a subclass's own may want more than `args` holds."""
+    error = kind.__new__(kind, *arguments)
+    builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    builtin.__init__(error, *arguments)
+    return error
+
+
+def _storable(values: list[Any]) -> list[Any] | None:
+    try:
+        stored: list[Any] = to_stored(values)
+    except UnstorableValue:
+        return None
+    return stored if len(encode(stored)) <= MAX_PART_BYTES else None

@@ -1,0 +1,239 @@
+"""What every front door calls. All of it checks the owner, and returns only once its change is durable."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from longcall.core import lifecycle
+from longcall.core.digest import digest
+from longcall.core.errors import CallConflict, LimitExceeded, StoreUnavailable, UnknownTask
+from longcall.core.journal import Call
+from longcall.core.lifecycle import Change
+from longcall.core.protocol import Json
+from longcall.core.settings import Settings
+from longcall.core.status import Snapshot
+from longcall.core.task import Hold, Task
+from longcall.runtime import janitor
+from longcall.runtime.background import Background, logged
+from longcall.runtime.dispatcher import Dispatcher
+from longcall.runtime.ledger import Ledger
+from longcall.runtime.presence import Presence
+from longcall.runtime.tool import TaskTool
+from longcall.runtime.values import to_stored
+from longcall.runtime.worker import Worker
+from longcall.stores import Store
+
+ANYONE = None
+"""As an owner: the server's own code, which may reach any task."""
+
+RECOVER_SECONDS = 1
+RECOUNT_SECONDS = 2
+JOIN_TRIES = 25
+YOUNGEST_RETRY_SECONDS = 0.2
+_TASK_ID = re.compile(r"[0-9a-f]{32}")
+
+
+@dataclass(kw_only=True, slots=True)
+class NewTask:
+    tool: TaskTool
+    call: Call
+    arguments: Json
+    """As validated, with defaults filled in."""
+    owner: str
+    lister: str | None
+    nonce: str | None = None
+    """The same in every resend of the call's last round."""
+    join_key: str | None = None
+    hold: Hold | None = None
+
+
+class Service:
+    def __init__(
+        self, store: Store, dispatcher: Dispatcher, tools: Mapping[str, TaskTool], settings: Settings, *, private: bool
+    ) -> None:
+        """A `private` service runs only its own tasks, and those that its client asks about."""
+        self.store, self.settings = store, settings
+        self.ledger = Ledger(store)
+        self.presence = Presence(store, settings.lease_seconds, private=private)
+        self.worker = Worker(self.ledger, self.presence, tools, settings)
+        self._dispatcher = dispatcher
+        self._chores, self._creations = Background(), Background()
+        self._live_counts: dict[str, int] = {}
+        self._counted_at = 0.0
+
+    async def open(self) -> None:
+        await self.store.open()
+        try:
+            await self.presence.arrive()
+        except BaseException:
+            await self.store.close()
+            raise
+        await self._dispatcher.start(self.worker)
+        self.ledger.schedule = self._dispatcher.schedule
+        self.store.on_change = self._changed_elsewhere
+        recover = partial(janitor.recover, self.ledger, self.presence, self.settings)
+        await logged(recover())  # before the first request, so that no dead task shows as running
+        self._chores.every(RECOVER_SECONDS, recover)
+        purge_seconds = min(60, self.settings.retention_seconds / 2)
+        self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings))
+
+    async def drain(self) -> None:
+        """Stops running tasks, within a bounded time. Requests are still served; new tasks wait for another server."""
+        if not self.worker.draining:
+            await self._dispatcher.stop()
+            await self.worker.drain()
+
+    async def close(self) -> None:
+        await self._creations.finish(1)
+        await self.drain()
+        await self._chores.finish(0)
+        await self.ledger.close()
+        await self.presence.leave(code_still_runs=self.worker.code_still_runs)
+        await self.store.close()
+
+    async def start(self, new: NewTask) -> Task:
+        """Creates the task, or finds the one that an earlier sending of the same call created."""
+        await self._admit(new)
+        # A client that hangs up must not leave a task that is leased but not running.
+        return await asyncio.shield(self._creations.spawn(self._create(new)))
+
+    async def get(self, task_id: str, owner: str | None) -> Snapshot:
+        found = await self.store.get_with_payload(task_id) if _TASK_ID.fullmatch(task_id) else None
+        if found is None or owner not in (ANYONE, found[0].owner):
+            raise UnknownTask
+        task, payload = found
+        obstacle = ""
+        if not task.end and task.worker != self.presence.id and owner is not ANYONE:
+            with suppress(StoreUnavailable):
+                task = await self._adopt_if_orphaned(task)
+                obstacle = await self._obstacle(task)
+        return Snapshot(task, self.store.now(), payload, obstacle)
+
+    async def answer(
+        self, task_id: str, owner: str | None, responses: Mapping[str, Json], *, via: str, by: str | None = None
+    ) -> Task:
+        task = (await self.get(task_id, owner)).task
+        answer = partial(lifecycle.answer, responses=responses, by=by or task.owner, via=via, audience=None)
+        return await self.ledger.apply(task, answer)
+
+    async def cancel(self, task_id: str, owner: str | None) -> Task:
+        task = (await self.get(task_id, owner)).task
+        if task.stop and task.tool not in self.worker.tools and owner is not ANYONE:
+            return await self.ledger.apply(task, lifecycle.abandon)
+        return await self.ledger.apply(task, partial(lifecycle.request_stop, stop=lifecycle.CANCEL))
+
+    async def recent(self, lister: str, limit: int) -> list[Snapshot]:
+        now = self.store.now()
+        return [Snapshot(task, now) for task in await self.store.recent(lister, limit)]
+
+    async def join(self, join_key: str, hold: Hold) -> Task | None:
+        """Takes over the hold of an equal call that ended without the result."""
+        for _ in range(JOIN_TRIES):
+            now, may_be_ending = self.store.now(), False
+            for task in await self.store.with_join_key(join_key, 20):
+                if task.stop or (task.ended_at is not None and now - task.ended_at > self.settings.join_seconds):
+                    continue
+                if task.hold is None or task.hold.until < now or not await self._is_alive(task.hold.worker):
+                    return await self.ledger.apply(task, partial(lifecycle.set_hold, hold=hold))
+                may_be_ending |= now - task.created_at > YOUNGEST_RETRY_SECONDS
+            if not may_be_ending:
+                break
+            await asyncio.sleep(0.02)  # a retry can overtake the news that its first try was dropped
+        return None
+
+    def _changed_elsewhere(self, task_id: str | None) -> None:
+        self.ledger.changed_elsewhere(task_id)
+        self._dispatcher.changed_elsewhere()
+
+    async def _admit(self, new: NewTask) -> None:
+        settings = self.settings
+        if (size := len(new.call.arguments.encode())) > settings.max_argument_bytes:
+            limit = settings.max_argument_bytes
+            raise LimitExceeded(f"The arguments take {size:,} bytes; the limit (max_argument_bytes) is {limit:,}.")
+        # Counting is slow, so between counts this process only adds up its own new tasks.
+        if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
+            self._live_counts, self._counted_at = {}, time.monotonic()
+        if self._live_counts.get(new.owner, settings.max_live_tasks) >= settings.max_live_tasks:
+            self._live_counts[new.owner] = live = await self.store.count_live(new.owner)
+            if live >= settings.max_live_tasks:
+                raise LimitExceeded(
+                    f"You have {live:,} unfinished tasks, which is the limit (max_live_tasks). "
+                    "Wait for some to end, or cancel some."
+                )
+        self._live_counts[new.owner] += 1
+
+    async def _create(self, new: NewTask) -> Task:
+        tool, now = new.tool, self.store.now()
+        task = Task(
+            id=secrets.token_hex(16),
+            tool=tool.name,
+            created_at=now,
+            updated_at=now,
+            due_at=now,
+            owner=new.owner,
+            lister=new.lister,
+            home=self.presence.home,
+            is_workflow=tool.is_workflow,
+            resumable=tool.resumable,
+            lane=tool.one_per and _fingerprint(tool.name, new.arguments[tool.one_per]),
+            unique_key=new.nonce,
+            join_key=new.join_key,
+            hold=new.hold,
+        )
+        if tool.dedupe_on and (value := new.arguments[tool.dedupe_on]) is not None:
+            unique_key = _fingerprint(new.owner, tool.name, value)
+            task = replace(task, unique_key=unique_key, call_digest=_fingerprint(new.arguments))
+        claimed = not task.lane and self._dispatcher.starts_here(tool)
+        if claimed:
+            task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
+            self.worker.slots.take(tool)
+        try:
+            earlier = await self.ledger.create(Change(task, (new.call,)))
+            if claimed and earlier is None:
+                claimed = False
+                self.worker.start(tool, task, [new.call])
+        finally:
+            if claimed:
+                self.worker.slots.give_back(tool)
+        if earlier and earlier.call_digest != task.call_digest:
+            raise CallConflict(
+                f"This {tool.dedupe_on} was already used for a call with other arguments (task {earlier.id}). "
+                "Repeat that call exactly, or use a new value."
+            )
+        return earlier or task
+
+    async def _is_alive(self, worker_id: str) -> bool:
+        return worker_id == self.presence.id or any(each.id == worker_id for each in await self.presence.living())
+
+    async def _adopt_if_orphaned(self, task: Task) -> Task:
+        home = self.presence.home
+        if task.home == home or task.tool not in self.worker.tools:
+            return task
+        if any(worker.home == task.home for worker in await self.presence.living()):
+            return task
+        return await self.ledger.apply(task, partial(lifecycle.adopt, home=home))
+
+    async def _obstacle(self, task: Task) -> str:
+        if task.blocked and task.lane and (head := await self.store.lane_head(task.lane)):
+            if head.id == task.id:  # its wake-up was left to a stdio process that has gone
+                await self.ledger.apply(task, lifecycle.unblock)
+                return ""
+            tool = self.worker.tools.get(task.tool)
+            whom = f"task {head.id}" if head.lister is not None and head.lister == task.lister else "an earlier task"
+            return f"waiting for {whom} with the same {tool.one_per if tool else 'value'}"
+        if task.tool not in self.worker.tools and task.due_at is not None and task.due_at <= self.store.now():
+            way_out = "cancel again to end it without clean-up" if task.stop else "cancel to give up"
+            return f"waiting for a server that has the tool {task.tool!r}, which this one lacks ({way_out})"
+        return ""
+
+
+def _fingerprint(*values: Any) -> str:
+    return digest(to_stored(values, for_digest=True))

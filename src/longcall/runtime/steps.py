@@ -1,0 +1,148 @@
+"""Runs a workflow's step, or answers it from the journal."""
+
+import asyncio
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import msgspec
+
+from longcall.core.digest import digest
+from longcall.core.errors import ReplayMismatch, StepInterrupted, StepTimeout, UnstorableValue
+from longcall.core.journal import Slot, StepEnded, StepStarted
+from longcall.core.status import timestamp
+from longcall.runtime.background import log
+from longcall.runtime.branch import Branch, branch_var, label, operation, refuse_if_stopped
+from longcall.runtime.failures import load_error, store_error
+from longcall.runtime.run import Run
+from longcall.runtime.scope import Scope
+from longcall.runtime.values import UnknownClass, from_stored, stored_json, to_stored
+from longcall.runtime.waits import Wait
+from longcall.runtime.work import Overran, call_to_exit
+
+LONGEST_BACKOFF_SECONDS = 300
+
+
+@dataclass(slots=True)
+class Step:
+    run: Run
+    branch: Branch
+    slot: Slot
+    name: str
+    call: partial[Any]
+    retries: int
+    timeout: float | None
+    at_most_once: bool
+    _digest: str = ""
+    _cause: Exception | None = None
+
+    async def result(self) -> Any:
+        run, history = self.run, self.run.history
+        if run.sealed:
+            await run.refuse()
+        self._digest = digest(to_stored([list(self.call.args), self.call.keywords], for_digest=True))
+        record = history.take_step(self.slot)
+        if record and record.digest != self._digest:
+            await self._mismatch("has other arguments than when it ran")
+        if not isinstance(record, StepEnded) or record.retry_at is not None or self.slot in history.interrupted:
+            async with operation(run, self.branch, self.slot):
+                record = await self._attempt_until_final(record)
+        try:
+            if record.error is None:
+                return from_stored(msgspec.json.decode(record.value))
+            error = load_error(record.error)
+        except UnknownClass as problem:
+            await self._mismatch(f"cannot be replayed: {problem}")
+        raise error from self._cause
+
+    async def _attempt_until_final(self, record: StepStarted | StepEnded | None) -> StepEnded:
+        run = self.run
+        if isinstance(record, StepStarted):
+            cause = (
+                f"Step {self.name!r} was cut off midway. It may or may not have had its effect, and was not run again."
+            )
+            return await self._record(0, record.at, error=StepInterrupted(cause), final=True)
+        await self._refuse_if_renamed()
+        while record is None or record.retry_at is not None:
+            if record and record.retry_at is not None:
+                activity = f"Step '{self.name}' failed; trying again at {timestamp(record.retry_at)}"
+                await run.wait(Wait(bool, record.retry_at, activity))
+            record = await self._attempt(record.attempt + 1 if record else 0)
+        return record
+
+    async def _attempt(self, attempt: int) -> StepEnded:
+        run, cleaning_up = self.run, self.branch.is_cleaning_up
+        if run.draining:
+            await run.wait(Wait(bool))  # until the slice is sealed
+        await run.resume()
+        run.running_steps.append(self.name)
+        run.reassess()
+        try:
+            if not cleaning_up:
+                run.recorder.update_report(last_step=self.name)
+            if self.at_most_once:
+                await run.write(StepStarted(at=run.now(), slot=self.slot, digest=self._digest))
+            elif run.recorder.has_notes:
+                await run.write()
+            await refuse_if_stopped(run, cleaning_up)
+            return await self._call(attempt)
+        finally:
+            run.running_steps.remove(self.name)
+            run.reassess()
+
+    async def _call(self, attempt: int) -> StepEnded:
+        began, context = self.run.now(), copy_context()
+        context.run(branch_var.set, Branch(f"{self.slot[0]}{self.slot[1]}.{self.slot[2]}/"))
+        try:
+            result = await call_to_exit(self.call, Scope(self.run, self.slot), context, self.timeout)
+        except Overran:
+            timeout = StepTimeout(f"Step {self.name!r} ran past its timeout of {self.timeout:g} s.")
+            return await self._record(attempt, began, error=timeout)
+        except Exception as error:
+            log.warning("Task %s: step %r raised", self.run.task.id, self.name, exc_info=error)
+            return await self._record(attempt, began, error=error)
+        try:
+            value = stored_json(result, self.run.settings.max_step_result_bytes)
+        except UnstorableValue as problem:
+            unstorable = UnstorableValue(f"Step {self.name!r} ran, but its result cannot be stored: {problem}.")
+            return await self._record(attempt, began, error=unstorable, final=True)
+        return await self._record(attempt, began, value=value)
+
+    async def _record(
+        self, attempt: int, began: float, *, value: bytes = b"null", error: Exception | None = None, final: bool = False
+    ) -> StepEnded:
+        run, now = self.run, self.run.now()
+        backoff = min(run.settings.retry_seconds * 2 ** min(attempt, 30), LONGEST_BACKOFF_SECONDS)
+        record = StepEnded(
+            at=now,
+            slot=self.slot,
+            digest=self._digest,
+            started_at=began,
+            value=msgspec.Raw(value),
+            error=None if error is None else store_error(error),
+            attempt=attempt,
+            retry_at=now + backoff if error is not None and attempt < self.retries and not final else None,
+        )
+        self._cause = error
+        if error is None and not run.sealed:
+            run.recorder.count_step()
+        await run.write(record)
+        run.worker.proved_harmless(run.task.id)
+        return record
+
+    async def _refuse_if_renamed(self) -> None:
+        """An `at_most_once` record that the replay passed over may be this very step under its old name or place."""
+        history, left = self.run.history, None
+        while history.unmatched_at_most_once and left != len(history.steps):
+            left = len(history.steps)
+            for _ in range(8):  # lets the other branches replay as far as they can
+                await asyncio.sleep(0)
+        path, name, _ = self.slot
+        for (other_path, other_name, _), other_digest in history.unmatched_at_most_once.items():
+            related = path.startswith(other_path) or other_path.startswith(path)
+            if related or (other_name, other_digest) == (name, self._digest):
+                await self._mismatch(f"is new, but the at_most_once {label(other_name)}, which already ran, is missing")
+
+    async def _mismatch(self, how: str) -> NoReturn:
+        await self.run.fail(ReplayMismatch(f"The workflow's code changed: its step {self.name!r} {how}"))

@@ -1,0 +1,234 @@
+"""Python values as JSON that remembers their types. Nothing here imports a module or runs a constructor by name.
+
+Plain JSON stands for itself. Anything else is `{"$": tag, "v": ...}`, with `"t"` naming a user's class.
+"""
+
+import base64
+import dataclasses
+import json
+import math
+import sys
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+from uuid import UUID
+from weakref import WeakValueDictionary
+from zoneinfo import ZoneInfo
+
+import msgspec
+from pydantic import AnyHttpUrl, AnyUrl, BaseModel, HttpUrl
+
+from longcall.core.errors import UnstorableValue
+
+_classes: WeakValueDictionary[str, type] = WeakValueDictionary()
+
+
+class UnknownClass(Exception):
+    """A stored value's class is gone, or has changed too much to hold it."""
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _store_datetime(value: datetime) -> list[Any]:
+    return [value.isoformat(), value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None, value.fold]
+
+
+def _load_datetime(parts: list[Any]) -> datetime:
+    value = datetime.fromisoformat(parts[0]).replace(fold=parts[2])
+    return value.replace(tzinfo=ZoneInfo(parts[1])) if parts[1] else value
+
+
+_AS_TEXT = (Decimal, Fraction, complex, UUID, PurePosixPath, PureWindowsPath, AnyUrl, AnyHttpUrl, HttpUrl)
+_ADDRESSES = (IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+_SCALARS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    float: ("float", repr, float),
+    int: ("int", hex, lambda text: int(text, 16)),
+    str: ("str", json.dumps, json.loads),
+    bytes: ("bytes", _base64, base64.b64decode),
+    bytearray: ("bytearray", _base64, lambda text: bytearray(base64.b64decode(text))),
+    datetime: ("datetime", _store_datetime, _load_datetime),
+    date: ("date", date.isoformat, date.fromisoformat),
+    time: ("time", time.isoformat, time.fromisoformat),
+    timedelta: ("timedelta", lambda span: [span.days, span.seconds, span.microseconds], lambda v: timedelta(*v)),
+    range: ("range", lambda span: [span.start, span.stop, span.step], lambda parts: range(*parts)),
+    type(Path()): ("Path", lambda path: json.dumps(str(path)), lambda text: Path(json.loads(text))),
+    **{kind: (kind.__name__, str, kind) for kind in (*_AS_TEXT, *_ADDRESSES)},
+}
+_LOADERS = {tag: load for tag, _, load in _SCALARS.values()}
+_COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
+_MAPPINGS: dict[str, type] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
+
+
+def to_stored(value: Any, *, for_digest: bool = False) -> Any:
+    """Raises `UnstorableValue`, unless `for_digest`: then an object such as a connection stands as its type's name."""
+    try:
+        return _store(value, for_digest)
+    except RecursionError:
+        if for_digest:
+            return type(value).__qualname__
+        raise UnstorableValue("it contains itself, or is nested too deeply") from None
+
+
+def stored_json(value: Any, max_bytes: int) -> bytes:
+    text = msgspec.json.encode(to_stored(value))
+    if len(text) > max_bytes:
+        raise UnstorableValue(f"it takes {len(text):,} bytes; the limit (max_step_result_bytes) is {max_bytes:,}")
+    return text
+
+
+def _store(value: Any, for_digest: bool) -> Any:
+    kind = type(value)
+    if _is_plain(value, kind):
+        return value
+    if kind is list:
+        return [_store(item, for_digest) for item in value]
+    if kind is dict and all(type(key) is str and key != "$" and key.isascii() for key in value):
+        return {key: _store(item, for_digest) for key, item in value.items()}
+    if scalar := _SCALARS.get(kind):
+        return {"$": scalar[0], "v": scalar[1](value)}
+    if kind is _COLLECTIONS.get(kind.__name__):
+        items = [_store(item, for_digest) for item in value]
+        return {"$": kind.__name__, "v": sorted(items, key=repr) if isinstance(value, set | frozenset) else items}
+    if kind is _MAPPINGS.get(kind.__name__):
+        pairs = [[_store(key, for_digest), _store(item, for_digest)] for key, item in value.items()]
+        return {"$": kind.__name__, "v": sorted(pairs, key=repr) if for_digest else pairs}
+    if (parts := _parts_of(value)) is not None:
+        return {
+            "$": "object",
+            "t": kind.__qualname__ if for_digest else class_name(kind),
+            "v": _store(parts, for_digest),
+        }
+    if for_digest:
+        return {"$": kind.__qualname__}
+    raise UnstorableValue(f"the journal cannot keep a {kind.__module__}.{kind.__qualname__}".replace("builtins.", ""))
+
+
+def _is_plain(value: Any, kind: type) -> bool:
+    if kind is str:
+        return bool(value.isascii() or value.encode(errors="replace").decode() == value)
+    if kind is int:
+        return bool(abs(value) < 2**63)
+    return value is None or kind is bool or (kind is float and math.isfinite(value))
+
+
+def _parts_of(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return [value.value]
+    if isinstance(value, BaseModel):
+        return [dict(value), sorted(value.model_fields_set), value.__pydantic_private__]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return fields | {name: item for name, item in getattr(value, "__dict__", {}).items() if name[:2] != "__"}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    return None
+
+
+def from_stored(stored: Any) -> Any:
+    if isinstance(stored, list):
+        return [from_stored(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    tag = stored.get("$")
+    if tag is None:
+        return {key: from_stored(item) for key, item in stored.items()}
+    if load := _LOADERS.get(tag):
+        return load(stored["v"])
+    content = from_stored(stored["v"])
+    if tag in _COLLECTIONS:
+        return _COLLECTIONS[tag](content)
+    if tag in _MAPPINGS:
+        return _MAPPINGS[tag](dict(content))
+    try:
+        return _rebuild(find_class(stored["t"]), content)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UnknownClass(f"the class {stored['t']} no longer fits the stored value ({error})") from error
+
+
+def _rebuild(kind: Any, parts: Any) -> Any:
+    """Validators and `__post_init__` ran when the value was made; running them again could change it."""
+    if issubclass(kind, Enum):
+        return kind(parts[0])
+    if issubclass(kind, BaseModel):
+        fields, fields_set, private = parts
+        if missing := [name for name, field in kind.model_fields.items() if field.is_required() and name not in fields]:
+            raise ValueError(f"it has no {missing[0]!r}")
+        known = {name: item for name, item in fields.items() if name in kind.model_fields}
+        defaults = {
+            name: field.get_default(call_default_factory=True, validated_data=known)
+            for name, field in kind.model_fields.items()
+            if name not in known
+        }
+        extra = {name: item for name, item in fields.items() if name not in known}
+        model = kind.__new__(kind)
+        model.__setstate__(
+            {
+                "__dict__": known | defaults,
+                "__pydantic_extra__": extra if kind.model_config.get("extra") == "allow" else None,
+                "__pydantic_fields_set__": set(fields_set),
+                "__pydantic_private__": private,
+            }
+        )
+        return model
+    if dataclasses.is_dataclass(kind):
+        instance = object.__new__(kind)  # type: ignore[arg-type]
+        for name, item in (dict(_defaults(kind, parts)) | parts).items():
+            object.__setattr__(instance, name, item)
+        return instance
+    if issubclass(kind, tuple):
+        return kind(**parts)
+    raise TypeError("it is not a model, dataclass, enum or named tuple")
+
+
+def _defaults(kind: Any, known: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for field in dataclasses.fields(kind):
+        if field.name in known:
+            continue
+        if field.default is not dataclasses.MISSING:
+            yield field.name, field.default
+        elif field.default_factory is not dataclasses.MISSING:
+            yield field.name, field.default_factory()
+        else:
+            raise ValueError(f"it has no {field.name!r}")
+
+
+def class_name(kind: type) -> str:
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    _classes[name] = kind
+    return name
+
+
+def find_class(name: str) -> type:
+    """The loaded class of that name. A file is `__main__` when run and `app` when served, so the module may differ."""
+    if known := _classes.get(name):
+        return known
+    module, _, qualname = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in qualname.split("."):
+        found = getattr(found, part, None)
+    if not isinstance(found, type):
+        namesakes = {kind for kind in _all_classes() if kind.__qualname__ == qualname}
+        same_module = [kind for kind in namesakes if kind.__module__ == module]
+        if not same_module and len(namesakes) != 1:
+            raise UnknownClass(f"the class {name} is not loaded; import it at the top of the server's file")
+        found = (same_module or list(namesakes))[-1]
+    _classes[name] = found
+    return _classes[name]
+
+
+def _all_classes() -> set[type]:
+    seen: set[type] = set()
+    unvisited: list[type] = [object]
+    while unvisited:
+        fresh: set[type] = set(type.__subclasses__(unvisited.pop())) - seen
+        seen |= fresh
+        unvisited += fresh
+    return seen

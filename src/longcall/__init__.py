@@ -1,0 +1,73 @@
+"""Durable MCP tasks and workflows that can ask a person something halfway."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from longcall.core.errors import (
+    AnswerTimeout,
+    ConfigurationError,
+    Declined,
+    Dismissed,
+    EventTimeout,
+    LimitExceeded,
+    LongcallError,
+    NoAnswer,
+    QuestionRefused,
+    StepError,
+    StepInterrupted,
+    StepTimeout,
+    StoreError,
+    StoreUnavailable,
+    TaskEnded,
+    UnknownTask,
+    UnstorableValue,
+)
+
+if TYPE_CHECKING:
+    from longcall.core.journal import Caller
+    from longcall.runtime.scope import caller, idempotency_key, stopping
+    from longcall.runtime.workflow import Workflow
+    from longcall.task_server import TaskServer
+
+# Imported on first use: the SDK takes half a second, which most commands need not pay.
+_LAZY = {
+    "Caller": "core.journal",
+    "TaskServer": "task_server",
+    "Workflow": "runtime.workflow",
+    "caller": "runtime.scope",
+    "idempotency_key": "runtime.scope",
+    "stopping": "runtime.scope",
+}
+
+__all__ = [
+    "AnswerTimeout",
+    "Caller",
+    "ConfigurationError",
+    "Declined",
+    "Dismissed",
+    "EventTimeout",
+    "LimitExceeded",
+    "LongcallError",
+    "NoAnswer",
+    "QuestionRefused",
+    "StepError",
+    "StepInterrupted",
+    "StepTimeout",
+    "StoreError",
+    "StoreUnavailable",
+    "TaskEnded",
+    "TaskServer",
+    "UnknownTask",
+    "UnstorableValue",
+    "Workflow",
+    "caller",
+    "idempotency_key",
+    "stopping",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'longcall' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"longcall.{_LAZY[name]}"), name)
+    return value

@@ -1,0 +1,67 @@
+"""Loads a server from an author's file, and runs it."""
+
+import gc
+import importlib.util
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+
+from longcall.core.errors import ConfigurationError, LongcallError
+from longcall.task_server import TaskServer
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    try:
+        yield
+    except LongcallError as error:
+        sys.exit(f"Error: {error}")
+
+
+def load_server(target: str) -> MCPServer[Any]:
+    file, _, name = target.rpartition(":") if not Path(target).exists() and ".py:" in target else (target, "", "")
+    path = Path(file).resolve()
+    if not path.is_file():
+        raise ConfigurationError(f"There is no file {file}.")
+    # A file named like a loaded module, such as `mcp.py` or `email.py`, must not take its place.
+    module_name = path.stem if path.stem not in sys.modules else f"longcall_app_{path.stem}"
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    if spec is None or spec.loader is None:
+        raise ConfigurationError(f"{file} is not a Python file.")
+    sys.path.insert(0, str(path.parent))
+    sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    with redirect_stdout(sys.stderr):  # over stdio, standard output carries the protocol
+        spec.loader.exec_module(module)
+    servers = {value: key for key, value in vars(module).items() if isinstance(value, MCPServer) and name in ("", key)}
+    if not servers:
+        raise ConfigurationError(f"{file} has no TaskServer{f' named {name}' if name else ' at its top level'}.")
+    if len(servers) > 1:
+        raise ConfigurationError(f"{file} has several servers. Pick one: {file}:{' or :'.join(servers.values())}")
+    return next(iter(servers))
+
+
+def configure(
+    server: MCPServer[Any], store: str | None, dispatch: str | None, allowed_hosts: list[str], allow_anonymous: bool
+) -> None:
+    if isinstance(server, TaskServer):
+        server.store, server.dispatch = store or server.store, dispatch or server.dispatch
+        server.allowed_hosts += allowed_hosts
+        server.allow_anonymous |= allow_anonymous
+    elif store or dispatch or allowed_hosts:
+        raise ConfigurationError("This file's server is a plain MCPServer. Make it a longcall.TaskServer.")
+
+
+def run(server: MCPServer[Any], address: tuple[str, int] | None) -> None:
+    logging.getLogger().setLevel(server.settings.log_level)
+    gc.freeze()  # what start-up loaded stays for good, so the collector need not walk it again and again
+    with suppress(KeyboardInterrupt):
+        if address:
+            server.run("streamable-http", host=address[0], port=address[1])
+        else:
+            server.run("stdio")

@@ -1,0 +1,123 @@
+"""`tools/call` for a task tool: check it, store it, then hand out a handle or hold the call."""
+
+import json
+from collections.abc import Callable, Collection
+from typing import Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from mcp_types import CallToolRequestParams, CallToolResult
+
+from longcall.core import lifecycle
+from longcall.core.digest import digest
+from longcall.core.errors import CallConflict, LimitExceeded, QuestionRefused
+from longcall.core.journal import Call
+from longcall.core.protocol import Json
+from longcall.core.status import Snapshot, view
+from longcall.core.task import Hold, Task
+from longcall.runtime.service import NewTask, Service
+from longcall.server import requester
+from longcall.server.holds import Holds
+from longcall.server.invoker import checked_requests, error_result, explain, log_tool_error
+from longcall.server.plain_replies import final_reply
+from longcall.server.replies import as_protocol_errors, missing_extension
+from longcall.server.requester import RequestContext
+from longcall.server.round_state import RoundState
+from longcall.server.sdk_tool import Admitted, ServedTool
+from longcall.server.task_context import input_params
+
+HOLD_SLACK_SECONDS = 5
+_compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+class Calls:
+    def __init__(
+        self, server: MCPServer[Any], service: Callable[[], Service], holds: Holds, keep_headers: Collection[str]
+    ) -> None:
+        self._server, self._service, self._holds, self._keep_headers = server, service, holds, keep_headers
+
+    async def handle(
+        self, tool: ServedTool, ctx: RequestContext, params: CallToolRequestParams
+    ) -> CallToolResult | Json:
+        wants_handle = requester.follows_tasks(ctx)
+        if tool.require_tasks and not wants_handle:
+            raise missing_extension()
+        state = RoundState.parse(params.request_state)
+        responses: Json = (ctx.params or {}).get("inputResponses") or {}
+        with as_protocol_errors():
+            if state.task_id:
+                task = await self._service().answer(state.task_id, requester.owner(), responses, via="client")
+            else:
+                try:
+                    started = await self._start(tool, ctx, params.arguments or {}, state, responses, wants_handle)
+                except (ToolError, QuestionRefused, LimitExceeded, CallConflict) as error:
+                    if isinstance(error, UnexpectedToolError):
+                        log_tool_error(error, f"A call of {params.name}")
+                    return error_result(explain(error))
+                if not isinstance(started, Task):
+                    return started
+                task = started
+            return await (self._hand_out(tool, ctx, task) if wants_handle else self._holds.hold(ctx, task))
+
+    async def _start(
+        self, tool: ServedTool, ctx: RequestContext, arguments: Json, state: RoundState, responses: Json, handle: bool
+    ) -> Task | Json:
+        service, door = self._service(), tool.door
+        answers, problems = state.sift(responses) if state.asked else (None, {})
+        context = None
+        if door.resolved_params and requester.is_modern(ctx):
+            given = input_params(answers, state.resolvers)
+            context = Context(
+                request_context=ctx,
+                mcp_server=self._server,
+                input_params=given,
+                subscriptions=self._server._subscriptions,
+            )
+        elif door.resolved_params:  # an older protocol would keep no record of the answers, so the task asks instead
+            door = door.model_copy(update={"resolved_params": {}})
+        admitted = await door.run(arguments, context)  # type: ignore[arg-type]
+        if not isinstance(admitted, Admitted):
+            requests = checked_requests(admitted, service.settings.max_url_chars)
+            return state.ask(requests, admitted.request_state, problems)
+
+        owner, caller, now = requester.owner(), requester.caller_of(ctx, self._keep_headers), service.store.now()
+        # Two stdio servers may differ only in their environment, so a call never joins another's task.
+        join_key = digest(owner, door.name, arguments, caller.headers, service.presence.home)
+        held_seconds = tool.inline_seconds if handle else service.settings.hold_seconds
+        hold = Hold(service.presence.id, now + held_seconds + HOLD_SLACK_SECONDS)
+        if joined := await service.join(join_key, hold):
+            return joined
+        is_held = not handle or tool.inline_seconds > 0
+        meta = requester.envelope(ctx)
+        return await service.start(
+            NewTask(
+                tool=tool.spec,
+                call=Call(
+                    at=now,
+                    arguments=_compact(arguments),
+                    caller=caller,
+                    meta=meta,
+                    responses=answers,
+                    state=state.resolvers,
+                ),
+                arguments=admitted.arguments,
+                owner=owner,
+                lister=requester.lister(ctx),
+                nonce=state.nonce,
+                join_key=join_key if is_held else None,
+                hold=hold if is_held else None,
+            )
+        )
+
+    async def _hand_out(self, tool: ServedTool, ctx: RequestContext, task: Task) -> Json:
+        service = self._service()
+        snapshot = Snapshot(task, service.store.now())
+        if tool.inline_seconds:
+            snapshot = await self._holds.wait_briefly(ctx, task, tool.inline_seconds)
+            if snapshot.task.end:
+                return final_reply(snapshot)
+        elif task.join_key:
+            await service.ledger.apply(task, lifecycle.mark_delivered)
+        handle = view(snapshot, requester.capabilities(ctx) if snapshot.task.questions else {}, service.settings)
+        handle.pop("inputRequests", None)  # only `tasks/get` carries them
+        return handle | {"resultType": "task"}

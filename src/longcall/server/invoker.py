@@ -1,0 +1,97 @@
+"""Calls a stored task's tool through the SDK, and turns what happens into the outcome that a plain call would have."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from mcp.server.auth.middleware.auth_context import auth_context_var
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from mcp.server.mcpserver.tools import Tool
+from mcp.shared.exceptions import MCPError
+from mcp_types import CallToolResult, InputRequiredResult, TextContent
+from pydantic_core import PydanticSerializationError
+
+from longcall.core.errors import LongcallError, QuestionRefused
+from longcall.core.journal import Caller
+from longcall.core.lifecycle import Outcome, failure
+from longcall.core.protocol import Json
+from longcall.core.questions import check_request
+from longcall.core.status import clip
+from longcall.runtime.background import log
+from longcall.runtime.run import Run
+from longcall.runtime.tool import NeedsInput
+from longcall.server.large_results import fit_for_reply
+from longcall.server.task_context import TaskChannel, context_for
+
+
+class Invoker:
+    def __init__(self, server: MCPServer[Any], on_log: Callable[[str, Json], None]) -> None:
+        self.lifespan_states: list[Any] = []
+        """One for each time that the server's lifespan is open: in-process clients each enter it."""
+        self._server, self._on_log = server, on_log
+
+    async def invoke(self, body: Tool, run: Run, responses: Json | None, state: str | None) -> Outcome | NeedsInput:
+        call, context = run.history.call, None
+        if call.caller.client_id is not None:
+            auth_context_var.set(_user(call.caller))
+        if body.context_kwarg or body.resolved_params:
+            channel = TaskChannel(run, self._on_log)
+            context = context_for(self._server, self.lifespan_states[0], channel, responses, state)
+        try:
+            result = await body.run(json.loads(call.arguments), context, convert_result=True)  # type: ignore[arg-type]
+            if isinstance(result, InputRequiredResult):
+                return NeedsInput(checked_requests(result, run.settings.max_url_chars), result.request_state)
+        except MCPError as error:
+            payload = error.error.model_dump_json(by_alias=True, exclude_none=True).encode()
+            return Outcome("failed", payload, clip(f"Failed: {error.message}", 500))
+        except (ToolError, QuestionRefused) as error:
+            if not (run.sealed or run.was_interrupted):
+                log_tool_error(error, f"Task {run.task.id} ({body.name}, owner {run.task.owner or 'anonymous'})")
+            result = error_result(explain(error))
+        try:
+            payload = result.model_dump_json(by_alias=True, exclude_none=True).encode()
+        except PydanticSerializationError as error:
+            return failure(clip(f"The tool ran, but its result cannot be sent as JSON: {error}", 500))
+        return Outcome("completed", await fit_for_reply(run, payload), "Ended with an error" if result.is_error else "")
+
+
+def checked_requests(result: InputRequiredResult, max_url_chars: int) -> Json:
+    requests: Json = result.model_dump(mode="json", by_alias=True, exclude_none=True).get("inputRequests", {})
+    for request in requests.values():
+        check_request(request, max_url_chars)
+    return requests
+
+
+def error_result(text: str) -> CallToolResult:
+    return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
+
+
+def explain(error: Exception) -> str:
+    """The SDK hides what a crash said. longcall's own errors are written for the client, so they come through."""
+    cause = error.__cause__ if isinstance(error, UnexpectedToolError) else None
+    while isinstance(cause, ExceptionGroup):
+        cause = cause.exceptions[0]
+    return f"{error}: {cause}" if isinstance(cause, LongcallError) else str(error)
+
+
+def log_tool_error(error: Exception, subject: str) -> None:
+    if isinstance(error, UnexpectedToolError):
+        log.error("%s raised", subject, exc_info=error.__cause__)
+    else:
+        log.info("%s ended with an error: %.500r", subject, str(error))
+
+
+def _user(caller: Caller) -> AuthenticatedUser:
+    """What `get_access_token()` gives in a task: all that the token said, without the token."""
+    return AuthenticatedUser(
+        AccessToken(
+            token="",
+            client_id=caller.client_id or "",
+            scopes=list(caller.scopes),
+            subject=caller.subject,
+            claims=caller.claims,
+        )
+    )

@@ -1,0 +1,258 @@
+"""`TaskServer`: the one place that wires the store, the runtime and the MCP front door together."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeVar, Unpack
+
+import anyio
+import uvicorn
+from mcp.server.lowlevel.server import LifespanResultT
+from mcp.server.mcpserver import MCPServer, RequestStateSecurity
+from starlette.applications import Starlette
+
+from longcall.core.errors import ConfigurationError
+from longcall.core.settings import MIB, Settings
+from longcall.dispatch import dispatcher_for
+from longcall.runtime import signals
+from longcall.runtime.background import log
+from longcall.runtime.ledger import Ledger
+from longcall.runtime.service import Service
+from longcall.runtime.tool import TaskTool
+from longcall.server import http, large_results, requester, state_key
+from longcall.server.calls import Calls
+from longcall.server.extension import TasksExtension
+from longcall.server.holds import Holds
+from longcall.server.invoker import Invoker
+from longcall.server.options import TaskOptions, register
+from longcall.server.push import listen_middleware
+from longcall.server.sdk_tool import ServedTool
+from longcall.server.task_tools import add_task_tools
+from longcall.stores import Store, store_at
+from longcall.stores.default import default_path, namesakes
+
+Fn = TypeVar("Fn", bound=Callable[..., Any])
+STATE_SECONDS = 7 * 24 * 3600  # a person may leave a form open for days
+
+
+class TaskServer(MCPServer[LifespanResultT]):
+    """An `MCPServer` whose tools can be durable tasks and workflows."""
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *args: Any,
+        store: str | Store | None = None,
+        dispatch: str | None = None,
+        keep_headers: Collection[str] = (),
+        task_tools: bool = True,
+        allowed_hosts: Collection[str] = (),
+        allow_anonymous: bool = False,
+        **options: Any,
+    ) -> None:
+        """Takes all of `MCPServer`'s arguments, and any of longcall's `Settings` by name."""
+        self.store, self.dispatch = store, dispatch
+        self.allowed_hosts, self.allow_anonymous = list(allowed_hosts), allow_anonymous
+        self.task_settings = Settings.load(
+            {key: options.pop(key) for key in Settings.names() & set(options)}, os.environ
+        )
+        self._identity = [_source_file()]
+        self._is_stdio = False
+        self._served: dict[str, ServedTool] = {}
+        self._specs: dict[str, TaskTool] = {}
+        self._service: Service | None = None
+        self._opening = anyio.Lock()
+        self._holds = Holds(self._running, has_task_tools=task_tools)
+        self._invoker = Invoker(self, self._holds.pass_on_log)
+
+        calls = Calls(self, self._running, self._holds, requester.header_names(keep_headers))
+        options["extensions"] = [*(options.get("extensions") or ()), TasksExtension(self._running, self._served, calls)]
+        if options.get("request_state_security") is None:
+            codec, audience = state_key.StateCodec(), name or "mcp-server"
+            options["request_state_security"] = RequestStateSecurity(codec=codec, ttl=STATE_SECONDS, audience=audience)
+        super().__init__(name, *args, **options)
+        self.middleware.append(partial(listen_middleware, self._running))
+        self._lowlevel_server.lifespan = partial(self._lifespan, self._lowlevel_server.lifespan)
+        self.resource(large_results.PAGE_URI, name="task_result")(self._read_result_page)
+        if task_tools:
+            add_task_tools(self, self._running, self._holds)
+
+    def task(self, name: str | None = None, **options: Unpack[TaskOptions]) -> Callable[[Fn], Fn]:
+        """As `tool`, but each call is stored, answered with a handle, and run in the background."""
+        return self._decorator("task", name, options)
+
+    def workflow(self, name: str | None = None, **options: Unpack[TaskOptions]) -> Callable[[Fn], Fn]:
+        """As `task`, for a function with a `flow: Workflow`. It goes on after a crash, and waits at no cost."""
+        return self._decorator("workflow", name, options)
+
+    def remove_tool(self, name: str) -> None:
+        super().remove_tool(name)
+        self._served.pop(name, None)
+        self._specs.pop(name, None)
+
+    async def send_event(self, task_id: str, name: str, value: Any = None) -> None:
+        """Stores a value for the task's `flow.event(name)`. It works from any process on the same store."""
+        if self._service:
+            return await signals.send_event(self._service.ledger, task_id, name, value, self.task_settings)
+        async with self.open_store() as store:
+            return await signals.send_event(Ledger(store), task_id, name, value, self.task_settings)
+
+    @asynccontextmanager
+    async def open_store(self) -> AsyncIterator[Store]:
+        """This server's store, without running any task."""
+        store = self._new_store()
+        await store.open()
+        try:
+            yield store
+        finally:
+            await store.close()
+
+    def run(self, transport: Literal["stdio", "sse", "streamable-http"] = "stdio", **options: Any) -> None:
+        serve: dict[str, Callable[..., Any]] = {
+            "stdio": self.run_stdio_async,
+            "sse": self.run_sse_async,
+            "streamable-http": self.run_streamable_http_async,
+        }
+        if transport not in serve:
+            raise ValueError(f"Unknown transport: {transport}")
+        anyio.run(partial(serve[transport], **options), backend_options={"use_uvloop": sys.platform != "win32"})
+
+    async def run_stdio_async(self) -> None:
+        self._is_stdio = True
+        self._identity[1:] = [os.getcwd(), "stdio", *sys.argv[1:]]
+        await self._check_start()
+        with suppress(NotImplementedError, RuntimeError, ValueError):  # Windows, or not the main thread
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._on_sigterm)
+        await super().run_stdio_async()
+
+    def streamable_http_app(self, **options: Any) -> Starlette:
+        host = options.get("host", "127.0.0.1")
+        auth = self.settings.auth
+        if not (http.is_loopback(host) or auth or self.allow_anonymous):
+            raise ConfigurationError(
+                f"On {host}, anyone who can reach this machine could run its tools. Give the server auth=, or say "
+                "that this is intended with allow_anonymous=True (--allow-anonymous)."
+            )
+        if options.get("transport_security") is None:
+            public = [auth.resource_server_url.host or ""] if auth and auth.resource_server_url else []
+            own = [] if host in ("0.0.0.0", "::") else [f"[{host}]" if ":" in host else host]
+            options["transport_security"] = http.host_checks([*own, *public, *self.allowed_hosts])
+        options.setdefault("max_request_body_size", self.task_settings.max_argument_bytes + MIB)
+        app = super().streamable_http_app(**options)
+        http.use_json_path(self.session_manager, self._served)
+        return app
+
+    async def run_streamable_http_async(self, *, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+        await self._run_uvicorn(self.streamable_http_app(host=host, **options), host=host, port=port)
+
+    async def _run_uvicorn(self, app: Starlette, *, host: str, port: int) -> None:
+        await self._check_start()
+        # No access log: it would be mostly polls. Listen streams never end by themselves, hence the timeout.
+        config = uvicorn.Config(
+            app, host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=1
+        )
+        await http.DrainingServer(config, self._drain).serve()
+
+    def _decorator(self, kind: str, name: str | None, options: TaskOptions) -> Callable[[Fn], Fn]:
+        if callable(name):
+            raise ConfigurationError(f"Write @server.{kind}(), with the parentheses.")
+
+        def decorate(fn: Fn) -> Fn:
+            tool = register(self, self._invoker, fn, name, options, is_workflow=kind == "workflow")
+            self._served[tool.spec.name], self._specs[tool.spec.name] = tool, tool.spec
+            return fn
+
+        return decorate
+
+    def _running(self) -> Service:
+        if self._service is None:
+            raise RuntimeError(
+                "The server's lifespan is not running. If it is mounted, run server.session_manager.run()."
+            )
+        return self._service
+
+    def _chosen_store(self) -> str | Store | None:
+        return self.store or os.environ.get("LONGCALL_STORE")
+
+    def _new_store(self) -> Store:
+        store = self._chosen_store() or f"sqlite:///{default_path(self.name, self._identity)}"
+        return store_at(store, self.name) if isinstance(store, str) else store
+
+    async def _check_start(self) -> None:
+        """Raises what would stop start-up, before a transport can bury it in a traceback."""
+        dispatcher_for(self._dispatch_url())
+        if os.environ.get("LONGCALL_KEY"):
+            state_key.keys()
+        async with self.open_store():
+            pass
+
+    def _dispatch_url(self) -> str:
+        return self.dispatch or os.environ.get("LONGCALL_DISPATCH") or "local"
+
+    @asynccontextmanager
+    async def _lifespan(self, inner: Callable[[Any], Any], server: Any) -> AsyncIterator[Any]:
+        """Runs tasks inside the application's lifespan, so its state is there for those that resume at start-up."""
+        states = self._invoker.lifespan_states
+        async with inner(server) as state:
+            states.append(state)
+            try:
+                async with self._opening:
+                    if self._service is None:
+                        await self._open()
+                yield state
+            finally:
+                with anyio.CancelScope(shield=True):
+                    async with self._opening:
+                        if len(states) == 1:
+                            await self._close()
+                        states.pop(next(index for index, each in enumerate(states) if each is state))
+
+    async def _open(self) -> None:
+        store, dispatcher = self._new_store(), dispatcher_for(self._dispatch_url())
+        self._service = Service(store, dispatcher, self._specs, self.task_settings, private=self._is_stdio)
+        try:
+            await self._service.open()
+        except BaseException:
+            self._service = None
+            raise
+        log.info("Tasks are stored in %s", store.location)
+        if not self._chosen_store():
+            for path, live in namesakes(self.name, Path(store.location)):
+                log.warning("%d unfinished tasks of a server named %r are in another store: %s", live, self.name, path)
+
+    async def _drain(self) -> None:
+        if self._service:
+            await self._service.drain()
+        self._holds.end_all()
+
+    async def _close(self) -> None:
+        if service := self._service:
+            await self._drain()
+            self._service = None
+            await service.close()
+
+    def _on_sigterm(self) -> None:
+        async def drain_and_exit() -> None:
+            async with self._opening:
+                await self._close()
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the thread that reads stdin cannot be stopped otherwise
+            signal.raise_signal(signal.SIGTERM)
+
+        self._exiting = asyncio.create_task(drain_and_exit())
+
+    async def _read_result_page(self, task_id: str, page: int) -> str:
+        """One page of a task's result that was too large for one reply."""
+        return await large_results.read_page(self._running(), task_id, page)
+
+
+def _source_file() -> str:
+    """The file that is constructing the server, past any subclass's `__init__`."""
+    frame = sys._getframe(1)
+    while frame.f_back and (frame.f_code.co_name == "__init__" or frame.f_globals.get("__name__") == "typing"):
+        frame = frame.f_back
+    return os.path.realpath(frame.f_code.co_filename)

@@ -25,12 +25,17 @@ from longcall.core.errors import (
 
 if TYPE_CHECKING:
     from longcall.core.journal import Caller
+    from longcall.runtime.hooks import OpenQuestion
+    from longcall.runtime.pages import Authorization, secret
     from longcall.runtime.scope import caller, idempotency_key, stopping
     from longcall.runtime.workflow import Workflow
     from longcall.task_server import TaskServer
 
 # Imported on first use: the SDK takes half a second, which most commands need not pay.
 _LAZY = {
+    "Authorization": "runtime.pages",
+    "OpenQuestion": "runtime.hooks",
+    "secret": "runtime.pages",
     "Caller": "core.journal",
     "TaskServer": "task_server",
     "Workflow": "runtime.workflow",
@@ -41,6 +46,7 @@ _LAZY = {
 
 __all__ = [
     "AnswerTimeout",
+    "Authorization",
     "Caller",
     "ConfigurationError",
     "Declined",
@@ -49,6 +55,7 @@ __all__ = [
     "LimitExceeded",
     "LongcallError",
     "NoAnswer",
+    "OpenQuestion",
     "QuestionRefused",
     "StepError",
     "StepInterrupted",
@@ -62,6 +69,7 @@ __all__ = [
     "Workflow",
     "caller",
     "idempotency_key",
+    "secret",
     "stopping",
 ]
 

@@ -19,24 +19,27 @@ from starlette.applications import Starlette
 from longcall.core.errors import ConfigurationError
 from longcall.core.settings import MIB, Settings
 from longcall.dispatch import dispatcher_for
-from longcall.runtime import signals
+from longcall.runtime import operations
 from longcall.runtime.background import log
-from longcall.runtime.ledger import Ledger
+from longcall.runtime.hooks import QuestionHook
+from longcall.runtime.keys import keys
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
-from longcall.server import http, large_results, requester, state_key
+from longcall.server import http, large_results, requester
 from longcall.server.calls import Calls
 from longcall.server.extension import TasksExtension
 from longcall.server.holds import Holds
 from longcall.server.invoker import Invoker
 from longcall.server.options import TaskOptions, register
 from longcall.server.push import listen_middleware
+from longcall.server.round_state import StateCodec
 from longcall.server.sdk_tool import ServedTool
 from longcall.server.task_tools import add_task_tools
 from longcall.stores import Store, store_at
 from longcall.stores.default import default_path, namesakes
 
 Fn = TypeVar("Fn", bound=Callable[..., Any])
+Hook = TypeVar("Hook", bound=QuestionHook)
 STATE_SECONDS = 7 * 24 * 3600  # a person may leave a form open for days
 
 
@@ -53,6 +56,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         task_tools: bool = True,
         allowed_hosts: Collection[str] = (),
         allow_anonymous: bool = False,
+        questions_in_console: bool = False,
         **options: Any,
     ) -> None:
         """Takes all of `MCPServer`'s arguments, and any of longcall's `Settings` by name."""
@@ -61,6 +65,10 @@ class TaskServer(MCPServer[LifespanResultT]):
         self.task_settings = Settings.load(
             {key: options.pop(key) for key in Settings.names() & set(options)}, os.environ
         )
+        self.only_tools: Collection[str] | None = None
+        """The tools whose tasks this process runs; None for all."""
+        self._questions_in_console = questions_in_console
+        self._question_hooks: list[QuestionHook] = []
         self._identity = [_source_file()]
         self._is_stdio = False
         self._served: dict[str, ServedTool] = {}
@@ -73,7 +81,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         calls = Calls(self, self._running, self._holds, requester.header_names(keep_headers))
         options["extensions"] = [*(options.get("extensions") or ()), TasksExtension(self._running, self._served, calls)]
         if options.get("request_state_security") is None:
-            codec, audience = state_key.StateCodec(), name or "mcp-server"
+            codec, audience = StateCodec(), name or "mcp-server"
             options["request_state_security"] = RequestStateSecurity(codec=codec, ttl=STATE_SECONDS, audience=audience)
         super().__init__(name, *args, **options)
         self.middleware.append(partial(listen_middleware, self._running))
@@ -90,6 +98,11 @@ class TaskServer(MCPServer[LifespanResultT]):
         """As `task`, for a function with a `flow: Workflow`. It goes on after a crash, and waits at no cost."""
         return self._decorator("workflow", name, options)
 
+    def on_question(self, hook: Hook) -> Hook:
+        """Calls `hook(question)`, sync or async, for each question that a task opens. A failing hook is tried again."""
+        self._question_hooks.append(hook)
+        return hook
+
     def remove_tool(self, name: str) -> None:
         super().remove_tool(name)
         self._served.pop(name, None)
@@ -97,24 +110,36 @@ class TaskServer(MCPServer[LifespanResultT]):
 
     async def send_event(self, task_id: str, name: str, value: Any = None) -> None:
         """Stores a value for the task's `flow.event(name)`. It works from any process on the same store."""
-        if self._service:
-            return await signals.send_event(self._service.ledger, task_id, name, value, self.task_settings)
-        async with self.open_store() as store:
-            return await signals.send_event(Ledger(store), task_id, name, value, self.task_settings)
+        async with self.visit() as service:
+            await operations.send_event(service, task_id, name, value)
 
     @asynccontextmanager
-    async def open_store(self) -> AsyncIterator[Store]:
-        """This server's store, without running any task."""
-        store = self._new_store()
-        await store.open()
+    async def visit(self) -> AsyncIterator[Service]:
+        """This server's running service, or else one that reaches its tasks without running any."""
+        if self._service:
+            yield self._service
+            return
+        service = self._new_service()
+        await service.open(visiting=True)
         try:
-            yield store
+            yield service
         finally:
-            await store.close()
+            await service.close()
 
-    def run(self, transport: Literal["stdio", "sse", "streamable-http"] = "stdio", **options: Any) -> None:
+    async def run_worker_async(self) -> None:
+        """Runs tasks without serving clients, until SIGTERM or SIGINT."""
+        await self._check_start()
+        stopped = asyncio.Event()
+        with suppress(NotImplementedError):
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        async with self._lowlevel_server.lifespan(self._lowlevel_server):
+            await stopped.wait()
+
+    def run(self, transport: Literal["stdio", "sse", "streamable-http", "worker"] = "stdio", **options: Any) -> None:
         serve: dict[str, Callable[..., Any]] = {
             "stdio": self.run_stdio_async,
+            "worker": self.run_worker_async,
             "sse": self.run_sse_async,
             "streamable-http": self.run_streamable_http_async,
         }
@@ -183,13 +208,23 @@ class TaskServer(MCPServer[LifespanResultT]):
         store = self._chosen_store() or f"sqlite:///{default_path(self.name, self._identity)}"
         return store_at(store, self.name) if isinstance(store, str) else store
 
+    def _new_service(self) -> Service:
+        dispatcher = dispatcher_for(self._dispatch_url())
+        service = Service(self._new_store(), dispatcher, self._specs, self.task_settings, private=self._is_stdio)
+        worker = service.worker
+        worker.only_tools, worker.question_hooks = self.only_tools, self._question_hooks
+        worker.questions_in_console = self._questions_in_console
+        return service
+
     async def _check_start(self) -> None:
         """Raises what would stop start-up, before a transport can bury it in a traceback."""
         dispatcher_for(self._dispatch_url())
+        if unknown := set(self.only_tools or ()) - self._specs.keys():
+            raise ConfigurationError(f"This server has no task or workflow named {min(unknown)}.")
         if os.environ.get("LONGCALL_KEY"):
-            state_key.keys()
-        async with self.open_store():
-            pass
+            keys()
+        await (store := self._new_store()).open()
+        await store.close()
 
     def _dispatch_url(self) -> str:
         return self.dispatch or os.environ.get("LONGCALL_DISPATCH") or "local"
@@ -213,8 +248,8 @@ class TaskServer(MCPServer[LifespanResultT]):
                         states.pop(next(index for index, each in enumerate(states) if each is state))
 
     async def _open(self) -> None:
-        store, dispatcher = self._new_store(), dispatcher_for(self._dispatch_url())
-        self._service = Service(store, dispatcher, self._specs, self.task_settings, private=self._is_stdio)
+        self._service = self._new_service()
+        store = self._service.store
         try:
             await self._service.open()
         except BaseException:

@@ -6,15 +6,20 @@ import typer
 
 commands = typer.Typer()
 
+ServerFile = Annotated[str, typer.Argument(help="A Python file with a TaskServer; FILE:NAME picks one of several.")]
+StoreUrl = Annotated[str | None, typer.Option(help="Where tasks are kept, such as sqlite:///tasks.db.")]
+DispatchUrl = Annotated[str | None, typer.Option(help="What decides where tasks run. [default: local]")]
+
 
 @commands.command()
 def serve(
-    file: Annotated[str, typer.Argument(help="A Python file with a TaskServer; FILE:NAME picks one of several.")],
+    file: ServerFile,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve HTTP on this port. [default: 8000]")] = None,
     stdio: Annotated[bool, typer.Option("--stdio", help="Serve standard input and output instead.")] = False,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    store: Annotated[str | None, typer.Option(help="Where tasks are kept, such as sqlite:///tasks.db.")] = None,
-    dispatch: Annotated[str | None, typer.Option(help="What runs the tasks. [default: local]")] = None,
+    store: StoreUrl = None,
+    dispatch: DispatchUrl = None,
+    worker: Annotated[bool, typer.Option(help="Run tasks too, or leave them to `longcall worker`.")] = True,
     allowed_host: Annotated[list[str] | None, typer.Option(help="A name by which clients reach the server.")] = None,
     allow_anonymous: Annotated[
         bool, typer.Option("--allow-anonymous", help="Listen beyond loopback although the server has no auth.")
@@ -27,5 +32,24 @@ def serve(
         raise typer.BadParameter("Choose one of --port and --stdio.")
     with serving.clear_errors():
         server = serving.load_server(file)
-        serving.configure(server, store, dispatch, allowed_host or [], allow_anonymous)
-        serving.run(server, None if stdio else (host, port or 8000))
+        serving.configure(server, store, dispatch, None if worker else (), allowed_host or (), allow_anonymous)
+        if stdio:
+            serving.run(server, "stdio")
+        else:
+            serving.run(server, "streamable-http", host=host, port=port or 8000)
+
+
+@commands.command()
+def worker(
+    file: ServerFile,
+    store: StoreUrl = None,
+    dispatch: DispatchUrl = None,
+    tool: Annotated[list[str] | None, typer.Option(help="Run only this tool's tasks; may be repeated.")] = None,
+) -> None:
+    """Run a file's tasks without serving clients."""
+    from longcall.cli import serving
+
+    with serving.clear_errors():
+        server = serving.load_server(file)
+        serving.configure(server, store, dispatch, tool)
+        serving.run(server, "worker")

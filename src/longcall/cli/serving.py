@@ -4,7 +4,7 @@ import gc
 import importlib.util
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from mcp.server.mcpserver import MCPServer
 
 from longcall.core.errors import ConfigurationError, LongcallError
 from longcall.task_server import TaskServer
+
+_NOT_A_TASK_SERVER = "This file's server is a plain MCPServer. Make it a longcall.TaskServer."
 
 
 @contextmanager
@@ -47,21 +49,26 @@ def load_server(target: str) -> MCPServer[Any]:
 
 
 def configure(
-    server: MCPServer[Any], store: str | None, dispatch: str | None, allowed_hosts: list[str], allow_anonymous: bool
+    server: MCPServer[Any],
+    store: str | None,
+    dispatch: str | None,
+    only_tools: Collection[str] | None = None,
+    allowed_hosts: Collection[str] = (),
+    allow_anonymous: bool = False,
 ) -> None:
     if isinstance(server, TaskServer):
         server.store, server.dispatch = store or server.store, dispatch or server.dispatch
+        server.only_tools = server.only_tools if only_tools is None else only_tools
         server.allowed_hosts += allowed_hosts
         server.allow_anonymous |= allow_anonymous
-    elif store or dispatch or allowed_hosts:
-        raise ConfigurationError("This file's server is a plain MCPServer. Make it a longcall.TaskServer.")
+    elif store or dispatch or allowed_hosts or only_tools is not None:
+        raise ConfigurationError(_NOT_A_TASK_SERVER)
 
 
-def run(server: MCPServer[Any], address: tuple[str, int] | None) -> None:
+def run(server: MCPServer[Any], transport: Any, **options: Any) -> None:
+    if transport == "worker" and not isinstance(server, TaskServer):
+        raise ConfigurationError(_NOT_A_TASK_SERVER)
     logging.getLogger().setLevel(server.settings.log_level)
     gc.freeze()  # what start-up loaded stays for good, so the collector need not walk it again and again
     with suppress(KeyboardInterrupt):
-        if address:
-            server.run("streamable-http", host=address[0], port=address[1])
-        else:
-            server.run("stdio")
+        server.run(transport, **options)

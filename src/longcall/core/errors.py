@@ -28,6 +28,10 @@ class CallConflict(LongcallError):
     """A call reused the `dedupe_on` value of an earlier call that had other arguments."""
 
 
+class RetryRefused(LongcallError):
+    """The task cannot be retried, or not without force."""
+
+
 class LeaseLost(LongcallError):
     """The task is no longer this runner's, so its write was refused."""
 

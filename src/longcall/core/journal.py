@@ -33,6 +33,7 @@ class Call(_Entry, frozen=True):
     """JSON text, kept as it came."""
     caller: Caller = Caller()
     meta: Json = {}
+    trace: dict[str, str] = {}
     responses: Json | None = None
     state: str | None = None
 
@@ -42,7 +43,7 @@ class Round(_Entry, frozen=True):
 
     number: int
     requests: Json
-    state: str | None = None
+    state: Any = None
 
 
 class StepStarted(_Entry, frozen=True):
@@ -62,6 +63,9 @@ class StepEnded(_Entry, frozen=True):
     error: Json | None = None
     attempt: int = 0
     retry_at: float | None = None
+    in_handler: bool = False
+    """Whether it ran while an exception was being handled, as a rollback does."""
+    has_own_secrets: bool = False
 
 
 class Asked(_Entry, frozen=True):
@@ -70,6 +74,7 @@ class Asked(_Entry, frozen=True):
     key: str
     request: Json
     deadline: float | None = None
+    audience: str | None = None
     invalid_answers: int = 0
     reworded: bool = False
 
@@ -80,6 +85,26 @@ class Answered(_Entry, frozen=True):
     """None when the question timed out."""
     by: str = ""
     via: str = ""
+
+
+class Announced(_Entry, frozen=True):
+    """The `on_question` hooks were tried. With `retry_at`, some are not `done`."""
+
+    key: str
+    done: tuple[int, ...] = ()
+    tries: int = 0
+    retry_at: float | None = None
+
+
+class CallbackOpened(_Entry, frozen=True):
+    slot: Slot
+    url: str
+
+
+class Crashed(_Entry, frozen=True):
+    """The tool's code raised. This is for operators; a client never sees it."""
+
+    traceback: str
 
 
 class Waiting(_Entry, frozen=True):
@@ -115,5 +140,18 @@ class ResultPage(_Entry, frozen=True):
 
 
 Entry = (
-    Call | Round | StepStarted | StepEnded | Asked | Answered | Waiting | EventSent | Passed | Interrupted | ResultPage
+    Call
+    | Round
+    | StepStarted
+    | StepEnded
+    | Asked
+    | Answered
+    | Announced
+    | CallbackOpened
+    | Crashed
+    | Waiting
+    | EventSent
+    | Passed
+    | Interrupted
+    | ResultPage
 )

@@ -5,12 +5,13 @@ has none. An ended task changes only in bookkeeping that no client sees.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from longcall.core.errors import LeaseLost, LimitExceeded, TaskEnded
+from longcall.core.errors import LeaseLost, LimitExceeded, TaskEnded, UnknownTask
 from longcall.core.journal import Answered, Asked, Entry, EventSent, Round, StepStarted
 from longcall.core.protocol import INTERNAL_ERROR, Json, Status
 from longcall.core.task import URGENT, Hold, Question, Report, Stop, Task
@@ -41,6 +42,17 @@ class Change(NamedTuple):
 Transition = Callable[[Task, float], Change]
 
 
+def noting_effect(transition: Transition, effects: list[bool]) -> Transition:
+    """Appends whether it changed anything. A write may be tried several times; the last note is the one that held."""
+
+    def noted(task: Task, now: float) -> Change:
+        change = transition(task, now)
+        effects.append(change.task is not task)
+        return change
+
+    return noted
+
+
 def failure(reason: str) -> Outcome:
     return Outcome("failed", msgspec.json.encode({"code": INTERNAL_ERROR, "message": reason}), reason)
 
@@ -49,16 +61,34 @@ def failure(reason: str) -> Outcome:
 
 
 def answer(task: Task, now: float, responses: Mapping[str, Json], by: str, via: str, audience: str | None) -> Change:
-    """Takes the responses to questions that are open to this audience, and ignores the rest."""
-    keys = [
-        question.key
-        for question in task.questions
-        if question.key in responses and question.audience == audience and is_in_time(question, now)
-    ]
-    if not keys:
+    """Takes the responses to questions that are open to this answerer, and ignores the rest."""
+    change = Change(task)
+    for question in task.questions:
+        response = responses.get(question.key)
+        if response is None or not _may_answer(task, question, now, by, via, audience):
+            continue
+        if question.page and response.get("action") == "accept":
+            change = change.then(partial(_consent, key=question.key), now)
+            continue
+        if question.page:  # only `submit_page` can accept
+            response = {"action": "decline" if response.get("action") == "decline" else "cancel"}
+        entry = Answered(at=now, key=question.key, response=response, by=by, via=via)
+        change = change.then(partial(_settle, entry=entry), now)
+    return change
+
+
+def submit_page(task: Task, now: float, key: str, content: Json, sealed: Mapping[str, str], by: str) -> Change:
+    if not any(each.key == key and each.page and is_in_time(each, now) for each in task.questions):
         return Change(task)
-    entries = [Answered(at=now, key=key, response=responses[key], by=by, via=via) for key in keys]
-    return _change(task, entries, questions=_without(task, keys), answered_at=now, updated_at=now, **_woken(task, now))
+    entry = Answered(at=now, key=key, response={"action": "accept", "content": content}, by=by, via="page")
+    return _settle(replace(task, secrets={**task.secrets, **sealed}), now, entry)
+
+
+def use_callback(task: Task, now: float, token_digest: str, value: object, max_entries: int) -> Change:
+    callbacks = dict(task.callbacks)
+    if (name := callbacks.pop(token_digest, None)) is None:
+        raise UnknownTask
+    return send_event(replace(task, callbacks=callbacks), now, name, value, max_entries)
 
 
 def send_event(task: Task, now: float, name: str, value: object, max_entries: int) -> Change:
@@ -68,7 +98,7 @@ def send_event(task: Task, now: float, name: str, value: object, max_entries: in
         raise LimitExceeded(
             f"The task's journal is full ({max_entries:,} entries; the setting is max_journal_entries)."
         )
-    return _change(task, [EventSent(at=now, name=name, value=value)], **_woken(task, now))
+    return _change(task, [EventSent(at=now, name=name, value=value)], updated_at=now, **_woken(task, now))
 
 
 def request_stop(task: Task, now: float, stop: Stop) -> Change:
@@ -151,11 +181,18 @@ def record(task: Task, now: float, lease: int, report: Report, run_seconds: floa
     )
 
 
-def ask(task: Task, now: float, asked: Asked, max_open: int, audience: str | None = None) -> Change:
+def keep_secrets(task: Task, now: float, sealed: Mapping[str, str]) -> Change:
+    return _change(task, secrets={**task.secrets, **sealed})
+
+
+def open_callback(task: Task, now: float, token_digest: str, name: str) -> Change:
+    return _change(task, callbacks={**task.callbacks, token_digest: name})
+
+
+def ask(task: Task, now: float, question: Question, asked: Asked, max_open: int) -> Change:
     """Opens a question, unless the task is stopping or has no room for one more."""
     if task.stop or len(task.questions) >= max_open:
         return Change(task)
-    question = Question(asked.key, asked.request, asked.deadline, audience)
     return _change(task, [asked], questions=(*task.questions, question), crashes=0, updated_at=now)
 
 
@@ -214,6 +251,26 @@ def _without(task: Task, keys: Collection[str]) -> tuple[Question, ...]:
     return tuple(question for question in task.questions if question.key not in keys)
 
 
+def _may_answer(task: Task, question: Question, now: float, by: str, via: str, audience: str | None) -> bool:
+    is_own_request = audience is not None and by == task.owner
+    is_hidden = question.in_console and via == "client"
+    return question.audience == audience and is_in_time(question, now) and not (is_own_request or is_hidden)
+
+
+def _consent(task: Task, now: float, key: str) -> Change:
+    questions = tuple(replace(each, consented=True) if each.key == key else each for each in task.questions)
+    return (
+        Change(task)
+        if questions == task.questions
+        else _change(task, questions=questions, answered_at=now, updated_at=now)
+    )
+
+
+def _settle(task: Task, now: float, entry: Answered) -> Change:
+    questions = _without(task, [entry.key])
+    return _change(task, [entry], questions=questions, answered_at=now, updated_at=now, **_woken(task, now))
+
+
 def _woken(task: Task, now: float) -> Json:
     if task.worker or task.blocked:
         return {}
@@ -241,6 +298,8 @@ def _end(task: Task, now: float, outcome: Outcome) -> Change:
         updated_at=now,
         worker=None,
         questions=(),
+        secrets={},
+        callbacks={},
         blocked=False,
         # Stays due until the next in the lane has been woken, so a crash in between strands nobody.
         due_at=URGENT if task.lane else None,

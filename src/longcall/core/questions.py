@@ -35,7 +35,7 @@ def check_request(request: Json, max_url_chars: int) -> None:
             if field := secret_field(params["message"], params["requestedSchema"]):
                 raise QuestionRefused(
                     f"The form field {field!r} asks for a password, key, token or payment data, which must not pass "
-                    "through the client. Ask for it in URL mode (ctx.elicit_url or flow.visit) instead."
+                    "through the client. Use URL mode instead: flow.secret, longcall.secret or ctx.elicit_url."
                 )
         case "url":
             if len(params["url"]) > max_url_chars:
@@ -83,6 +83,10 @@ def tidy_answer(request: Json, response: Json) -> Json:
         return {"action": response["action"]}
     content = known_fields(request["params"]["requestedSchema"], response.get("content") or {})
     return {"action": "accept", "content": content}
+
+
+def with_url(request: Json, url: str) -> Json:
+    return {**request, "params": {**request["params"], "url": url}}
 
 
 def with_reason(request: Json, problem: str | None) -> Json:

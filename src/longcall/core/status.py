@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from longcall.core.lifecycle import is_in_time
 from longcall.core.protocol import MAX_POLL_MS, MIN_POLL_MS, Json, Status
-from longcall.core.questions import can_show
+from longcall.core.questions import can_show, with_url
 from longcall.core.settings import Settings
 from longcall.core.task import Question, Report, Task
 
@@ -19,14 +21,18 @@ class Snapshot(NamedTuple):
     payload: bytes | None = None
     obstacle: str = ""
     """What keeps it from running, as far as this server can tell."""
+    site_url: str = ""
 
 
 def shown_questions(snapshot: Snapshot, capabilities: Json) -> list[Question]:
     """The open questions that this client may be sent."""
     return [
-        question
-        for question in snapshot.task.questions
-        if question.audience is None and is_in_time(question, snapshot.now) and can_show(question.request, capabilities)
+        replace(each, request=with_url(each.request, snapshot.site_url + each.request["params"]["url"]))
+        if each.page
+        else each
+        for each in snapshot.task.questions
+        if not (each.in_console or each.consented) and is_in_time(each, snapshot.now)
+        if can_show(each.request, capabilities) and (snapshot.site_url or not each.page)
     ]
 
 
@@ -90,12 +96,20 @@ def _state(snapshot: Snapshot, asking: bool) -> str:
         return f"Queued: {snapshot.obstacle}"
     if task.due_at is not None and task.due_at <= snapshot.now:
         return "Queued to go on" if task.lease else "Queued: waiting for a free slot"
-    if any(is_in_time(question, snapshot.now) for question in task.questions):
-        return (
-            "Waiting for an answer that this client cannot ask for: a person must answer elsewhere, from a client "
-            "that can show this kind of question (such as `longcall attach`), or cancel the task"
-        )
+    if question := next((each for each in task.questions if is_in_time(each, snapshot.now)), None):
+        return _whom_it_waits_for(question, snapshot.site_url)
     return task.report.activity
+
+
+def _whom_it_waits_for(question: Question, site_url: str) -> str:
+    console = f"the console at {site_url}" if site_url else "the console (`longcall console`)"
+    if question.audience:
+        return f"Waiting for an answer from the group '{question.audience}' in {console}"
+    if question.consented:
+        return f"Waiting for the page to be submitted; it can be opened again from {console}"
+    if question.in_console:
+        return f"Waiting for an answer in {console}"
+    return f"Waiting for an answer that this client cannot ask for: a person must answer elsewhere, in {console}"
 
 
 def clip(text: str, limit: int) -> str:

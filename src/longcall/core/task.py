@@ -10,12 +10,28 @@ URGENT = 0.0
 """The due time of work that goes first and needs no slot: clean-up after a stop, and passing on a lane."""
 
 
+State = Literal["queued", "running", "waiting", "asking", "approval", "completed", "error", "failed", "cancelled"]
+"""What an operator filters by. "approval" waits for a group; "error" is a completed task with `isError`."""
+
+
+class Page(Struct, frozen=True, omit_defaults=True):
+    """One of longcall's own pages. The client's accept is only consent to open it."""
+
+    kind: Literal["secret", "authorize"]
+    target: str = ""
+    """The third party's authorization address."""
+
+
 class Question(Struct, frozen=True, omit_defaults=True):
     key: str
     request: Json
     deadline: float | None = None
     audience: str | None = None
     """The group that must answer; None for the caller."""
+    in_console: bool = False
+    """Whether clients neither see nor answer it."""
+    page: Page | None = None
+    consented: bool = False
 
 
 class Report(Struct, frozen=True, omit_defaults=True):
@@ -74,6 +90,13 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     questions: tuple[Question, ...] = ()
     answered_at: float = 0
     stop: Stop | None = None
+    secrets: dict[str, str] = {}
+    """Encrypted, by name. They are kept here and not in the journal, so that the end can erase them."""
+    callbacks: dict[str, str] = {}
+    """The event name for the digest of each unused callback token."""
+    retry_of: str | None = None
+    origin: str | None = None
+    """The first of a chain of retries, whose idempotency keys they all use."""
 
     lane: str | None = None
     """Tasks with the same lane live one at a time, oldest first."""
@@ -88,3 +111,16 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     end: Status | None = None
     end_reason: str = ""
     ended_at: float | None = None
+
+    @property
+    def state(self) -> State:
+        match self.end:
+            case "completed":
+                return "error" if self.end_reason else "completed"
+            case "failed" | "cancelled":
+                return self.end
+        if self.questions:
+            return "approval" if any(question.audience for question in self.questions) else "asking"
+        if self.worker:
+            return "running"
+        return "queued" if self.blocked or (self.due_at is not None and self.due_at <= self.updated_at) else "waiting"

@@ -17,7 +17,7 @@ LONGEST_NAP_SECONDS = 5  # bounds the error when the store's clock jumps
 class LocalDispatcher(Dispatcher):
     async def start(self, worker: Worker) -> None:
         self._worker, self._store = worker, worker.ledger.store
-        self._next_due = dict.fromkeys(worker.tools, URGENT)
+        self._next_due = dict.fromkeys(filter(worker.runs_tool, worker.tools), URGENT)
         """For each tool, a time before which nothing is known to be due. URGENT forces a look."""
         self._backlog: set[str] = set()
         self._poked = asyncio.Event()
@@ -32,14 +32,14 @@ class LocalDispatcher(Dispatcher):
         await self._background.finish(2)
 
     async def schedule(self, task: Task) -> None:
-        if task.due_at is not None and task.home == self._worker.presence.home and task.tool in self._worker.tools:
+        if task.due_at is not None and task.home == self._worker.presence.home and self._worker.runs_tool(task.tool):
             self._expect(task.tool, task.due_at)
 
     def starts_here(self, tool: TaskTool) -> bool:
-        return tool.name not in self._backlog and self._worker.room_for(tool) > 0
+        return self._worker.runs_tool(tool.name) and tool.name not in self._backlog and self._worker.room_for(tool) > 0
 
     def changed_elsewhere(self) -> None:
-        for name in self._worker.tools:
+        for name in filter(self._worker.runs_tool, self._worker.tools):
             self._expect(name, URGENT)
 
     def _expect(self, tool_name: str, due_at: float) -> None:

@@ -30,8 +30,8 @@ class Branch:
 
     path: str = "/"
     fork: Fork | None = None
-    cleaning_up: bool = False
-    """Whether it was started while a cancellation was being handled."""
+    handling: BaseException | None = None
+    """The exception that was being handled when it was started."""
     _uses: dict[str, tuple[int, asyncio.Task[Any] | None]] = field(default_factory=dict)
 
     def slot(self, name: str, *, any_task: bool = False) -> Slot:
@@ -56,7 +56,11 @@ class Branch:
 
     @property
     def is_cleaning_up(self) -> bool:
-        return self.cleaning_up or is_cancellation(sys.exception())
+        return is_cancellation(self.handling) or is_cancellation(sys.exception())
+
+    @property
+    def is_handling_error(self) -> bool:
+        return self.handling is not None or sys.exception() is not None
 
 
 branch_var: ContextVar[Branch] = ContextVar("longcall branch")

@@ -1,6 +1,7 @@
 """Concurrent branches that replay the same way whatever order they finish in."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ class FanOut:
     ) -> None:
         self._run, self._slot, self._start, self._tolerant = run, slot, start, tolerant
         self._fork = Fork(parent)
-        self._cleaning_up = parent.is_cleaning_up
+        self._handling = parent.handling if is_cancellation(parent.handling) else sys.exception() or parent.handling
         self._prefix = f"{slot[0]}{slot[1]}.{slot[2]}:"
         self._halted = run.history.passed.get(slot)
         self._limit = self._halted.choice if self._halted and self._halted.choice is not None else count
@@ -68,7 +69,7 @@ class FanOut:
 
     async def _run_items(self, index: int) -> None:
         while index < self._limit:
-            branch_var.set(Branch(f"{self._prefix}{index}/", self._fork, self._cleaning_up))
+            branch_var.set(Branch(f"{self._prefix}{index}/", self._fork, self._handling))
             try:
                 self._results[index] = await self._start(index)
             except (Exception, asyncio.CancelledError, BaseExceptionGroup) as error:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from longcall.core.journal import (
+    Announced,
     Answered,
     Asked,
     Call,
+    CallbackOpened,
     Entry,
     EventSent,
     Interrupted,
@@ -33,6 +35,8 @@ class History:
         self.waiting: dict[Slot, Waiting] = {}
         self.passed: dict[Slot, Passed] = {}
         self.interrupted: dict[Slot, Interrupted] = {}
+        self.announced: dict[str, Announced] = {}
+        self.callbacks: dict[Slot, CallbackOpened] = {}
         self.branches: set[str] = set()
         self.answers: dict[str, Answered] = {}
         self.events: defaultdict[str, list[EventSent]] = defaultdict(list)
@@ -52,6 +56,10 @@ class History:
                     self.steps[entry.slot] = entry
                 case Asked():
                     self.asked[entry.slot] = entry
+                case Announced():
+                    self.announced[entry.key] = entry
+                case CallbackOpened():
+                    self.callbacks[entry.slot] = entry
                 case Waiting():
                     self.waiting[entry.slot] = entry
                 case Passed():

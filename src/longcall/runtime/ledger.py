@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from longcall.core.errors import LongcallError, StoreUnavailable, UnknownTask
-from longcall.core.lifecycle import Change, Transition
+from longcall.core.lifecycle import Change, Transition, noting_effect
 from longcall.core.task import Task
+from longcall.runtime import telemetry
 from longcall.runtime.background import Background, log, logged
 from longcall.stores import Store
 
@@ -54,6 +55,12 @@ class Ledger:
             self._queues[task.id] = queue = [request]
             self._background.spawn(self._write_queue(task, queue))
         return request.done
+
+    async def attempt(self, task: Task, transition: Transition, *, patient: bool = False) -> Task | None:
+        """`apply`, but None if the transition found nothing to do, as when another came first."""
+        effects: list[bool] = []
+        stored = await self.apply(task, noting_effect(transition, effects), patient=patient)
+        return stored if effects[-1] else None
 
     def apply_soon(self, task: Task, transition: Transition) -> None:
         """`apply`, for a write that nobody waits for."""
@@ -140,6 +147,8 @@ class Ledger:
     async def _announce(self, before: Task, change: Change) -> None:
         self._notify(change)
         task = change.task
+        if task.end and not before.end:
+            telemetry.count_end(self.store, task)
         if task.due_at is not None and (task.due_at, task.home) != (before.due_at, before.home) and self.schedule:
             await logged(self.schedule(task))
 

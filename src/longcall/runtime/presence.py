@@ -34,6 +34,8 @@ class Presence:
         self._heart.start()
 
     async def leave(self, *, code_still_runs: bool) -> None:
+        if not self._heart.is_alive():  # it never arrived
+            return
         self._leaving.set()
         await asyncio.to_thread(self._heart.join, 5)
         if code_still_runs:  # its tasks must not start elsewhere before this process is gone

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from longcall.core.task import Task
 from longcall.runtime.background import when_available
 from longcall.runtime.history import History
 from longcall.runtime.ledger import Ledger
+from longcall.runtime.vault import Vault
 
 FIRST_REPORT_SECONDS = 0.02
 REPORT_SECONDS = 0.1
@@ -22,6 +24,7 @@ class Recorder:
     def __init__(self, ledger: Ledger, task: Task, on_change: Callable[[], None], spent: Callable[[], float]) -> None:
         self.task, self.report = task, task.report
         self.history = History()
+        self.secrets = Vault(task.id)
         self._ledger, self._on_change, self._spent = ledger, on_change, spent
         self._lease = task.lease
         self._notes: list[Entry] = []
@@ -52,9 +55,12 @@ class Recorder:
         """Stores the notes, the entries and the latest report under the lease, and applies `then` in the same write."""
         written, self._notes = (*self._notes, *entries), []
         lease, report, run_seconds = self._lease, self.report, self._spent()
+        sealed, self.secrets.unwritten = self.secrets.unwritten, {}
 
         def transition(task: Task, now: float) -> Change:
             change = lifecycle.record(task, now, lease, report, run_seconds, written)
+            if sealed:
+                change = change.then(partial(lifecycle.keep_secrets, sealed=sealed), now)
             return change.then(then, now) if then else change
 
         return self._ledger.apply(self.task, transition, patient=True)

@@ -11,6 +11,7 @@ from longcall.core.protocol import Json
 from longcall.runtime.asking import Asking
 from longcall.runtime.branch import Branch, branch_var, operation
 from longcall.runtime.run import Run
+from longcall.runtime.values import from_stored, to_stored
 from longcall.runtime.waits import Wait
 
 LONGEST_PAUSE_SECONDS = 5
@@ -21,7 +22,10 @@ async def run_rounds(run: Run) -> Outcome:
     while True:
         if round:
             run.can_park = True
-            responses, state = await _responses(run, round, run.tool.check_response), round.state
+            responses, state = (
+                await _responses(run, round, run.tool.check_response),
+                from_stored(round.state, run.secrets),
+            )
             run.can_park = run.tool.is_workflow
             if run.task.resumable != run.tool.resumable or run.recorder.has_notes:
                 await run.write(then=partial(lifecycle.begin_round, resumable=run.tool.resumable))
@@ -30,7 +34,10 @@ async def run_rounds(run: Run) -> Outcome:
         if isinstance(result, Outcome):
             return result
         round = Round(
-            at=run.now(), number=round.number + 1 if round else 0, requests=result.requests, state=result.state
+            at=run.now(),
+            number=round.number + 1 if round else 0,
+            requests=result.requests,
+            state=to_stored(result.state, run.secrets),
         )
         await run.write(then=partial(lifecycle.end_round, round=round))
 
@@ -43,7 +50,7 @@ async def _responses(run: Run, round: Round, check: Callable[[Json, Json], str |
             await run.wait(Wait(bool, round.at + pause))
         return None
     askings = [
-        Asking(run, branch, branch.slot(f"question:{name}"), request, partial(check, request))
+        Asking(run, branch, branch.slot(f"question:{name}"), request, check=partial(check, request))
         for name, request in round.requests.items()
     ]
     responses = await asyncio.gather(*(asking.response() for asking in askings))

@@ -6,8 +6,8 @@ operation raises `CancelledError`. The deciding write follows only when the code
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -17,6 +17,7 @@ from longcall.core.journal import Entry
 from longcall.core.lifecycle import Outcome, Transition
 from longcall.core.status import clip
 from longcall.core.task import Stop, Task
+from longcall.runtime import telemetry
 from longcall.runtime.background import log
 from longcall.runtime.meter import Meter
 from longcall.runtime.recorder import Recorder
@@ -36,7 +37,7 @@ class Run:
         self.now = worker.ledger.store.now
         self.meter = Meter(worker.slots, tool, task.run_seconds, self._time_out)
         self.recorder = Recorder(worker.ledger, task, self.recheck, self.meter.spent)
-        self.history = self.recorder.history
+        self.history, self.secrets = self.recorder.history, self.recorder.secrets
         self.waits = Waits(self.now)
         self.scope = Scope(self)
         self.can_park = tool.is_workflow
@@ -51,7 +52,7 @@ class Run:
         self._loop = asyncio.get_running_loop()
         self._thread_id = threading.get_ident()
         self._fate: asyncio.Future[Transition | None] = self._loop.create_future()
-        self._writes = 0
+        self._busy = 0
         self._queued = 0
         self._settling = False
         self._linger: asyncio.TimerHandle | None = None
@@ -95,7 +96,7 @@ class Run:
         """Ends the task in a way that its code cannot catch, so that no rollback runs on a false picture."""
         if not self.sealed:
             log.error("Task %s (%s) cannot go on: %s", self.task.id, self.tool.name, error)
-        self.seal(partial(lifecycle.finish, outcome=lifecycle.failure(clip(str(error), 2000))))
+        self.seal(partial(lifecycle.finish, outcome=lifecycle.failure(clip(self.secrets.mask(str(error)), 2000))))
         await self.refuse()
 
     async def refuse(self) -> NoReturn:
@@ -106,17 +107,30 @@ class Run:
     async def write(self, *entries: Entry, then: Transition | None = None) -> Task:
         if self.sealed:
             await self.refuse()
-        self._writes += 1
         try:
-            task = await self.recorder.write(*entries, then=then)
+            with self.busy():
+                task = await self.recorder.write(*entries, then=then)
         except (LeaseLost, UnknownTask):
             self._lose_lease()
-        finally:
-            self._writes -= 1
-            self.reassess()
         if self.sealed:
             await self.refuse()
         return task
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """Keeps the slice from parking."""
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+            self.reassess()
+
+    async def unseal_secrets(self) -> None:
+        try:
+            self.secrets.unseal(self.task.secrets)
+        except LongcallError as error:
+            await self.fail(error)
 
     async def wait(self, wait: Wait) -> None:
         """Returns when the wait is over and the task has a slot again."""
@@ -146,7 +160,7 @@ class Run:
         """Callable from any thread. Without a message, the last one is kept."""
         fields: dict[str, Any] = {} if done is None else {"done": float(done), "total": total and float(total)}
         if message is not None:
-            fields["message"] = clip(str(message), self.settings.max_status_chars)
+            fields["message"] = clip(self.secrets.mask(str(message)), self.settings.max_status_chars)
         if threading.get_ident() != self._thread_id:
             self._loop.call_soon_threadsafe(self.report_progress, done, total, message)
         elif not self.sealed:
@@ -184,7 +198,10 @@ class Run:
         self.branches.add(asyncio.current_task())  # type: ignore[arg-type]
         try:
             if not (self.sealed or (self.task.stop and not self.tool.is_workflow)):
-                outcome = await body(self)
+                if self.task.secrets:
+                    await self.unseal_secrets()
+                with telemetry.span(f"task {self.tool.name}", self.task, self.history.call.trace):
+                    outcome = await body(self)
         except BaseException as error:
             if not (self.sealed or self.task.stop):
                 log.error("Task %s (%s) crashed", self.task.id, self.tool.name, exc_info=error)
@@ -222,9 +239,7 @@ class Run:
         self.seal(None)
 
     def _is_idle(self) -> bool:
-        return len(self.waits) >= max(len(self.branches), 1) and not (
-            self.running_steps or self._writes or self._queued
-        )
+        return len(self.waits) >= max(len(self.branches), 1) and not (self.running_steps or self._busy or self._queued)
 
     def _settle(self) -> None:
         self._settling = False
@@ -237,7 +252,7 @@ class Run:
             self.meter.pause()
             self.worker.proved_harmless(self.task.id)
             self._start_lingering()
-        if self.draining and not (self.running_steps or self._writes) and (self.can_park or self._is_idle()):
+        if self.draining and not (self.running_steps or self._busy) and (self.can_park or self._is_idle()):
             self.seal(lifecycle.release)
 
     def _show_activity(self) -> None:

@@ -44,4 +44,4 @@ def stopping() -> bool:
 def idempotency_key() -> str:
     """A key that is the same on every attempt of this step (outside a step, of this task), and no other's."""
     scope = current_scope("longcall.idempotency_key()")
-    return digest(scope.run.task.id, scope.step)
+    return digest(scope.run.task.origin or scope.run.task.id, scope.step)

@@ -8,34 +8,34 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
 from longcall.core import lifecycle
-from longcall.core.digest import digest
-from longcall.core.errors import CallConflict, LimitExceeded, StoreUnavailable, UnknownTask
+from longcall.core.errors import CallConflict, ConfigurationError, LimitExceeded, StoreUnavailable, UnknownTask
 from longcall.core.journal import Call
 from longcall.core.lifecycle import Change
 from longcall.core.protocol import Json
 from longcall.core.settings import Settings
 from longcall.core.status import Snapshot
 from longcall.core.task import Hold, Task
-from longcall.runtime import janitor
+from longcall.runtime import janitor, telemetry
 from longcall.runtime.background import Background, logged
 from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.ledger import Ledger
 from longcall.runtime.presence import Presence
 from longcall.runtime.tool import TaskTool
-from longcall.runtime.values import to_stored
+from longcall.runtime.values import fingerprint
 from longcall.runtime.worker import Worker
 from longcall.stores import Store
+from longcall.stores.base import Filter
 
 ANYONE = None
 """As an owner: the server's own code, which may reach any task."""
 
 RECOVER_SECONDS = 1
 RECOUNT_SECONDS = 2
+MEASURE_SECONDS = 10
 JOIN_TRIES = 25
 YOUNGEST_RETRY_SECONDS = 0.2
 _TASK_ID = re.compile(r"[0-9a-f]{32}")
@@ -69,21 +69,31 @@ class Service:
         self._live_counts: dict[str, int] = {}
         self._counted_at = 0.0
 
-    async def open(self) -> None:
+    async def open(self, *, visiting: bool = False) -> None:
+        """A `visiting` service reads and changes tasks, but runs none, does no chores and is not seen by others."""
         await self.store.open()
         try:
-            await self.presence.arrive()
+            if visiting:
+                self.worker.only_tools = ()
+            else:
+                await self.presence.arrive()
+            await self._dispatcher.start(self.worker)
         except BaseException:
+            await self.presence.leave(code_still_runs=False)
             await self.store.close()
             raise
-        await self._dispatcher.start(self.worker)
         self.ledger.schedule = self._dispatcher.schedule
         self.store.on_change = self._changed_elsewhere
+        if not visiting:
+            await self._start_chores()
+
+    async def _start_chores(self) -> None:
         recover = partial(janitor.recover, self.ledger, self.presence, self.settings)
         await logged(recover())  # before the first request, so that no dead task shows as running
         self._chores.every(RECOVER_SECONDS, recover)
         purge_seconds = min(60, self.settings.retention_seconds / 2)
         self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings))
+        self._chores.every(MEASURE_SECONDS, partial(telemetry.measure_backlog, self.store))
 
     async def drain(self) -> None:
         """Stops running tasks, within a bounded time. Requests are still served; new tasks wait for another server."""
@@ -115,7 +125,11 @@ class Service:
             with suppress(StoreUnavailable):
                 task = await self._adopt_if_orphaned(task)
                 obstacle = await self._obstacle(task)
-        return Snapshot(task, self.store.now(), payload, obstacle)
+        site = self.worker.site
+        if not site.url and owner is not ANYONE and any(question.page for question in task.questions):
+            with suppress(ConfigurationError):
+                await site.ensure_url()
+        return Snapshot(task, self.store.now(), payload, obstacle, site.url)
 
     async def answer(
         self, task_id: str, owner: str | None, responses: Mapping[str, Json], *, via: str, by: str | None = None
@@ -132,7 +146,7 @@ class Service:
 
     async def recent(self, lister: str, limit: int) -> list[Snapshot]:
         now = self.store.now()
-        return [Snapshot(task, now) for task in await self.store.recent(lister, limit)]
+        return [Snapshot(task, now) for task in await self.store.search(Filter(lister=lister), limit)]
 
     async def join(self, join_key: str, hold: Hold) -> Task | None:
         """Takes over the hold of an equal call that ended without the result."""
@@ -183,14 +197,14 @@ class Service:
             home=self.presence.home,
             is_workflow=tool.is_workflow,
             resumable=tool.resumable,
-            lane=tool.one_per and _fingerprint(tool.name, new.arguments[tool.one_per]),
+            lane=tool.one_per and fingerprint([tool.name, new.arguments[tool.one_per]]),
             unique_key=new.nonce,
             join_key=new.join_key,
             hold=new.hold,
         )
         if tool.dedupe_on and (value := new.arguments[tool.dedupe_on]) is not None:
-            unique_key = _fingerprint(new.owner, tool.name, value)
-            task = replace(task, unique_key=unique_key, call_digest=_fingerprint(new.arguments))
+            unique_key = fingerprint([new.owner, tool.name, value])
+            task = replace(task, unique_key=unique_key, call_digest=fingerprint(new.arguments))
         claimed = not task.lane and self._dispatcher.starts_here(tool)
         if claimed:
             task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
@@ -215,7 +229,7 @@ class Service:
 
     async def _adopt_if_orphaned(self, task: Task) -> Task:
         home = self.presence.home
-        if task.home == home or task.tool not in self.worker.tools:
+        if task.home == home or not self.worker.runs_tool(task.tool):
             return task
         if any(worker.home == task.home for worker in await self.presence.living()):
             return task
@@ -233,7 +247,3 @@ class Service:
             way_out = "cancel again to end it without clean-up" if task.stop else "cancel to give up"
             return f"waiting for a server that has the tool {task.tool!r}, which this one lacks ({way_out})"
         return ""
-
-
-def _fingerprint(*values: Any) -> str:
-    return digest(to_stored(values, for_digest=True))

@@ -1,20 +1,14 @@
 """A workflow's waits for a time and for an event."""
 
 from collections import defaultdict
-from functools import partial
 from typing import Any
 
-import msgspec
-
-from longcall.core import lifecycle
-from longcall.core.errors import EventTimeout, UnknownTask, UnstorableValue
+from longcall.core.errors import EventTimeout
 from longcall.core.journal import Passed, Slot, Waiting
-from longcall.core.settings import Settings
 from longcall.core.status import timestamp
 from longcall.runtime.branch import Branch, operation
-from longcall.runtime.ledger import Ledger
 from longcall.runtime.run import Run
-from longcall.runtime.values import from_stored, stored_json
+from longcall.runtime.values import from_stored
 from longcall.runtime.waits import Wait
 
 
@@ -84,14 +78,3 @@ async def _deadline(run: Run, slot: Slot, seconds: float | None) -> float | None
         now = run.now()
         await run.write(waiting := Waiting(at=now, slot=slot, until=None if seconds is None else now + seconds))
     return waiting.until
-
-
-async def send_event(ledger: Ledger, task_id: str, name: str, value: Any, settings: Settings) -> None:
-    try:
-        stored = msgspec.json.decode(stored_json(value, settings.max_step_result_bytes))
-    except UnstorableValue as problem:
-        raise UnstorableValue(f"The value of the event {name!r} cannot be stored: {problem}.") from None
-    if (task := await ledger.store.get(task_id)) is None:
-        raise UnknownTask
-    limit = settings.max_journal_entries
-    await ledger.apply(task, partial(lifecycle.send_event, name=name, value=stored, max_entries=limit))

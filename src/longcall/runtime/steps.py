@@ -12,12 +12,13 @@ from longcall.core.digest import digest
 from longcall.core.errors import ReplayMismatch, StepInterrupted, StepTimeout, UnstorableValue
 from longcall.core.journal import Slot, StepEnded, StepStarted
 from longcall.core.status import timestamp
+from longcall.runtime import telemetry
 from longcall.runtime.background import log
 from longcall.runtime.branch import Branch, branch_var, label, operation, refuse_if_stopped
 from longcall.runtime.failures import load_error, store_error
 from longcall.runtime.run import Run
 from longcall.runtime.scope import Scope
-from longcall.runtime.values import UnknownClass, from_stored, stored_json, to_stored
+from longcall.runtime.values import UnknownClass, fingerprint, from_stored, stored_json
 from longcall.runtime.waits import Wait
 from longcall.runtime.work import Overran, call_to_exit
 
@@ -35,23 +36,26 @@ class Step:
     timeout: float | None
     at_most_once: bool
     _digest: str = ""
+    _in_handler: bool = False
     _cause: Exception | None = None
 
     async def result(self) -> Any:
         run, history = self.run, self.run.history
         if run.sealed:
             await run.refuse()
-        self._digest = digest(to_stored([list(self.call.args), self.call.keywords], for_digest=True))
+        arguments = [list(self.call.args), self.call.keywords]
+        self._digest, self._in_handler = fingerprint(arguments, run.secrets), self.branch.is_handling_error
         record = history.take_step(self.slot)
-        if record and record.digest != self._digest:
+        # An argument may happen to contain a secret that was given only later.
+        if record and record.digest != self._digest and record.digest != fingerprint(arguments):
             await self._mismatch("has other arguments than when it ran")
         if not isinstance(record, StepEnded) or record.retry_at is not None or self.slot in history.interrupted:
             async with operation(run, self.branch, self.slot):
                 record = await self._attempt_until_final(record)
         try:
             if record.error is None:
-                return from_stored(msgspec.json.decode(record.value))
-            error = load_error(record.error)
+                return from_stored(msgspec.json.decode(record.value), run.secrets)
+            error = load_error(record.error, run.secrets)
         except UnknownClass as problem:
             await self._mismatch(f"cannot be replayed: {problem}")
         raise error from self._cause
@@ -92,10 +96,12 @@ class Step:
             run.reassess()
 
     async def _call(self, attempt: int) -> StepEnded:
-        began, context = self.run.now(), copy_context()
-        context.run(branch_var.set, Branch(f"{self.slot[0]}{self.slot[1]}.{self.slot[2]}/"))
+        began = self.run.now()
         try:
-            result = await call_to_exit(self.call, Scope(self.run, self.slot), context, self.timeout)
+            with telemetry.span(f"step {self.name}", self.run.task, self.run.history.call.trace):
+                context = copy_context()
+                context.run(branch_var.set, Branch(f"{self.slot[0]}{self.slot[1]}.{self.slot[2]}/"))
+                result = await call_to_exit(self.call, Scope(self.run, self.slot), context, self.timeout)
         except Overran:
             timeout = StepTimeout(f"Step {self.name!r} ran past its timeout of {self.timeout:g} s.")
             return await self._record(attempt, began, error=timeout)
@@ -103,7 +109,7 @@ class Step:
             log.warning("Task %s: step %r raised", self.run.task.id, self.name, exc_info=error)
             return await self._record(attempt, began, error=error)
         try:
-            value = stored_json(result, self.run.settings.max_step_result_bytes)
+            value = stored_json(result, self.run.settings.max_step_result_bytes, self.run.secrets, digest(self.slot))
         except UnstorableValue as problem:
             unstorable = UnstorableValue(f"Step {self.name!r} ran, but its result cannot be stored: {problem}.")
             return await self._record(attempt, began, error=unstorable, final=True)
@@ -120,8 +126,10 @@ class Step:
             digest=self._digest,
             started_at=began,
             value=msgspec.Raw(value),
-            error=None if error is None else store_error(error),
+            error=None if error is None else store_error(error, run.secrets),
             attempt=attempt,
+            in_handler=self._in_handler,
+            has_own_secrets=bool(run.secrets.unwritten),
             retry_at=now + backoff if error is not None and attempt < self.retries and not final else None,
         )
         self._cause = error

@@ -22,9 +22,11 @@ from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
 
 import msgspec
-from pydantic import AnyHttpUrl, AnyUrl, BaseModel, HttpUrl
+from pydantic import AnyHttpUrl, AnyUrl, BaseModel, HttpUrl, SecretStr
 
+from longcall.core.digest import digest
 from longcall.core.errors import UnstorableValue
+from longcall.runtime.vault import Vault
 
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
@@ -67,48 +69,71 @@ _COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, fr
 _MAPPINGS: dict[str, type] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 
 
-def to_stored(value: Any, *, for_digest: bool = False) -> Any:
-    """Raises `UnstorableValue`, unless `for_digest`: then an object such as a connection stands as its type's name."""
+def to_stored(value: Any, vault: Vault | None = None, secrets_name: str = "") -> Any:
+    """Raises `UnstorableValue`. Secrets become references; a new `SecretStr` is kept under `secrets_name`."""
     try:
-        return _store(value, for_digest)
+        return _Storer(vault, secrets_name).store(value)
     except RecursionError:
-        if for_digest:
-            return type(value).__qualname__
         raise UnstorableValue("it contains itself, or is nested too deeply") from None
 
 
-def stored_json(value: Any, max_bytes: int) -> bytes:
-    text = msgspec.json.encode(to_stored(value))
+def stored_json(value: Any, max_bytes: int, vault: Vault | None = None, secrets_name: str = "") -> bytes:
+    text = msgspec.json.encode(to_stored(value, vault, secrets_name))
     if len(text) > max_bytes:
         raise UnstorableValue(f"it takes {len(text):,} bytes; the limit (max_step_result_bytes) is {max_bytes:,}")
     return text
 
 
-def _store(value: Any, for_digest: bool) -> Any:
-    kind = type(value)
-    if _is_plain(value, kind):
-        return value
-    if kind is list:
-        return [_store(item, for_digest) for item in value]
-    if kind is dict and all(type(key) is str and key != "$" and key.isascii() for key in value):
-        return {key: _store(item, for_digest) for key, item in value.items()}
-    if scalar := _SCALARS.get(kind):
-        return {"$": scalar[0], "v": scalar[1](value)}
-    if kind is _COLLECTIONS.get(kind.__name__):
-        items = [_store(item, for_digest) for item in value]
-        return {"$": kind.__name__, "v": sorted(items, key=repr) if isinstance(value, set | frozenset) else items}
-    if kind is _MAPPINGS.get(kind.__name__):
-        pairs = [[_store(key, for_digest), _store(item, for_digest)] for key, item in value.items()]
-        return {"$": kind.__name__, "v": sorted(pairs, key=repr) if for_digest else pairs}
-    if (parts := _parts_of(value)) is not None:
-        return {
-            "$": "object",
-            "t": kind.__qualname__ if for_digest else class_name(kind),
-            "v": _store(parts, for_digest),
-        }
-    if for_digest:
-        return {"$": kind.__qualname__}
-    raise UnstorableValue(f"the journal cannot keep a {kind.__module__}.{kind.__qualname__}".replace("builtins.", ""))
+def fingerprint(value: Any, vault: Vault | None = None) -> str:
+    """Equal for equal values in any process. An object that cannot be stored counts by its type's name alone."""
+    try:
+        return digest(_Storer(vault, "", for_digest=True).store(value))
+    except RecursionError:
+        return digest(type(value).__qualname__)
+
+
+@dataclasses.dataclass(slots=True)
+class _Storer:
+    vault: Vault | None
+    secrets_name: str
+    for_digest: bool = False
+    new_secrets: int = 0
+
+    def store(self, value: Any) -> Any:
+        kind, store = type(value), self.store
+        if self.vault and kind in (str, bytes) and (spliced := self._spliced(self.vault, value)):
+            return spliced
+        if _is_plain(value, kind):
+            return value
+        if kind is list:
+            return [store(item) for item in value]
+        if kind is dict and all(type(key) is str and key != "$" and store(key) is key for key in value):
+            return {key: store(item) for key, item in value.items()}
+        if scalar := _SCALARS.get(kind):
+            return {"$": scalar[0], "v": store(scalar[1](value))}
+        if kind is _COLLECTIONS.get(kind.__name__):
+            items = [store(item) for item in value]
+            return {"$": kind.__name__, "v": sorted(items, key=repr) if isinstance(value, set | frozenset) else items}
+        if kind is _MAPPINGS.get(kind.__name__):
+            pairs = [[store(key), store(item)] for key, item in value.items()]
+            return {"$": kind.__name__, "v": sorted(pairs, key=repr) if self.for_digest else pairs}
+        if kind is SecretStr and self.vault is not None and self.secrets_name:
+            self.new_secrets += 1
+            return {
+                "$": "secret",
+                "v": self.vault.keep(value.get_secret_value(), f"{self.secrets_name}.{self.new_secrets}"),
+            }
+        if (parts := _parts_of(value)) is not None:
+            return {"$": "object", "t": kind.__qualname__ if self.for_digest else class_name(kind), "v": store(parts)}
+        if self.for_digest:
+            return {"$": kind.__qualname__}
+        name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+        raise UnstorableValue(f"the journal cannot keep a {name}")
+
+    def _spliced(self, vault: Vault, value: str | bytes) -> Any:
+        if not (parts := vault.split(value if isinstance(value, str) else value.decode(errors="surrogateescape"))):
+            return None
+        return {"$": "spliced", "t": type(value).__name__, "v": _Storer(None, "").store(parts)}
 
 
 def _is_plain(value: Any, kind: type) -> bool:
@@ -132,25 +157,36 @@ def _parts_of(value: Any) -> Any:
     return None
 
 
-def from_stored(stored: Any) -> Any:
+def from_stored(stored: Any, vault: Vault | None = None) -> Any:
     if isinstance(stored, list):
-        return [from_stored(item) for item in stored]
+        return [from_stored(item, vault) for item in stored]
     if not isinstance(stored, dict):
         return stored
     tag = stored.get("$")
     if tag is None:
-        return {key: from_stored(item) for key, item in stored.items()}
+        return {key: from_stored(item, vault) for key, item in stored.items()}
+    content = from_stored(stored["v"], vault)
     if load := _LOADERS.get(tag):
-        return load(stored["v"])
-    content = from_stored(stored["v"])
+        return load(content)
     if tag in _COLLECTIONS:
         return _COLLECTIONS[tag](content)
     if tag in _MAPPINGS:
         return _MAPPINGS[tag](dict(content))
+    if tag in ("secret", "spliced") and vault is not None:
+        return _from_vault(stored, content, vault)
     try:
         return _rebuild(find_class(stored["t"]), content)
     except (TypeError, ValueError, AttributeError) as error:
         raise UnknownClass(f"the class {stored['t']} no longer fits the stored value ({error})") from error
+
+
+def _from_vault(stored: Any, content: Any, vault: Vault) -> Any:
+    try:
+        if stored["$"] == "secret":
+            return SecretStr(vault[content])
+        return vault.join(content) if stored["t"] == "str" else vault.join(content).encode(errors="surrogateescape")
+    except KeyError:
+        raise UnknownClass("it holds a secret that has been erased") from None
 
 
 def _rebuild(kind: Any, parts: Any) -> Any:

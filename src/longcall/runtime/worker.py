@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from longcall.core import lifecycle
@@ -10,6 +10,7 @@ from longcall.core.journal import Entry
 from longcall.core.settings import Settings
 from longcall.core.task import Task
 from longcall.runtime.background import Background, log, logged
+from longcall.runtime.hooks import QuestionHook, Site
 from longcall.runtime.ledger import Ledger
 from longcall.runtime.presence import Presence
 from longcall.runtime.rounds import run_rounds
@@ -27,12 +28,20 @@ EXIT_SECONDS = 2
 class Worker:
     def __init__(self, ledger: Ledger, presence: Presence, tools: Mapping[str, TaskTool], settings: Settings) -> None:
         self.ledger, self.presence, self.tools, self.settings = ledger, presence, tools, settings
+        self.site = Site()
+        self.question_hooks: Sequence[QuestionHook] = ()
+        self.questions_in_console = False
+        self.only_tools: Collection[str] | None = None
+        """The tools that this process runs; None for all that it has."""
         self.slots = Slots(settings.max_running)
         self.runs: dict[Run, asyncio.Task[bool]] = {}
         self.lingering: dict[Run, None] = {}
         self.draining = self.code_still_runs = False
         self._background = Background()
         self._suspect: tuple[str, float] | None = None
+
+    def runs_tool(self, name: str) -> bool:
+        return name in self.tools and (self.only_tools is None or name in self.only_tools)
 
     def room_for(self, tool: TaskTool) -> int:
         """How many more tasks of this tool may start now."""
@@ -103,16 +112,8 @@ class Worker:
             if head and head.id != task.id:
                 await self.ledger.apply(task, partial(lifecycle.block, seen_version=task.version))
                 return None
-        won = False
-
-        def claim(task: Task, now: float) -> lifecycle.Change:
-            nonlocal won
-            change = lifecycle.claim(task, now, self.presence.id, self.presence.home)
-            won = change.task is not task
-            return change
-
-        claimed = await self.ledger.apply(task, claim, patient=True)
-        return claimed if won else None
+        claim = partial(lifecycle.claim, worker=self.presence.id, home=self.presence.home)
+        return await self.ledger.attempt(task, claim, patient=True)
 
     async def _pass_lane_on(self, task: Task) -> None:
         if task.lane and (successor := await self.ledger.store.lane_head(task.lane)):

@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable, Generator, Iterable
 from functools import cached_property, partial
 from typing import Any, TypeVar, TypeVarTuple, overload
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
-from longcall.core.errors import AnswerTimeout, ConfigurationError, Declined, Dismissed
+from longcall.core.errors import ConfigurationError
 from longcall.core.journal import Slot
 from longcall.core.protocol import Json
 from longcall.core.questions import form_request, url_request
 from longcall.core.settings import require_number
-from longcall.runtime import signals
-from longcall.runtime.asking import Asking, Check
+from longcall.runtime import pages, signals
+from longcall.runtime.asking import Asking, Check, accepted
 from longcall.runtime.branch import Branch, branch_var
 from longcall.runtime.forks import FanOut
 from longcall.runtime.model_forms import form_schema, model_problem
@@ -93,23 +93,45 @@ class Workflow:
         return await step.result()
 
     async def ask(
-        self, message: str, model: type[Model], *, name: str | None = None, timeout: float | None = None
+        self,
+        message: str,
+        model: type[Model],
+        *,
+        name: str | None = None,
+        timeout: float | None = None,
+        approvers: str | None = None,
     ) -> Model:
-        """Shows a form. Raises `Declined`, `Dismissed` or `AnswerTimeout` unless it is filled in and accepted."""
-        request = form_request(message, form_schema(model))
-        response = await self._response(request, name, timeout, partial(model_problem, model))
-        if response is None:
-            raise AnswerTimeout("Nobody answered the question in time.")
-        if response["action"] == "decline":
-            raise Declined("The question was declined.")
-        if response["action"] != "accept":
-            raise Dismissed("The question was dismissed without an answer.")
-        return model.model_validate(response["content"])
+        """Shows a form. Raises `Declined`, `Dismissed` or `AnswerTimeout` unless it is filled in and accepted.
 
-    async def confirm(self, message: str, *, name: str | None = None, timeout: float | None = None) -> bool:
+        With `approvers`, that group is asked in the console, and the caller cannot answer.
+        """
+        request = form_request(message, form_schema(model))
+        response = await self._response(request, name, timeout, approvers, partial(model_problem, model))
+        return model.model_validate(accepted(response))
+
+    async def confirm(
+        self, message: str, *, name: str | None = None, timeout: float | None = None, approvers: str | None = None
+    ) -> bool:
         """True only for an explicit yes: a no, a decline, a dismissal and a timeout are all False."""
-        response = await self._response(form_request(message, _CONFIRMATION), name, timeout)
+        response = await self._response(form_request(message, _CONFIRMATION), name, timeout, approvers)
         return response is not None and response["action"] == "accept" and response["content"]["ok"] is True
+
+    async def secret(self, message: str, *, name: str | None = None, timeout: float | None = None) -> SecretStr:
+        """Has the caller type a secret into longcall's own page, past the client and the model. Raises `NoAnswer`."""
+        return await pages.ask_secret(self._run, *self._place("secret", name), message, _seconds(timeout))
+
+    async def authorize(
+        self, message: str, url: str, *, name: str | None = None, timeout: float | None = None
+    ) -> pages.Authorization:
+        """Sends the task's owner, and nobody else, to a third party's OAuth page. Raises `NoAnswer`.
+
+        longcall adds `redirect_uri`, `state` and the PKCE challenge to `url`.
+        """
+        return await pages.authorize(self._run, *self._place("authorization", name), message, url, _seconds(timeout))
+
+    async def callback_url(self, name: str) -> str:
+        """An unguessable address. One POST to it delivers one `flow.event(name)`."""
+        return await pages.callback_url(self._run, *self._place("callback", name), name)
 
     async def visit(self, message: str, url: str, *, name: str | None = None, timeout: float | None = None) -> bool:
         """Asks the person to open a page. True means that they agreed to, not that they finished there."""
@@ -160,9 +182,18 @@ class Workflow:
         return signals.Mailbox(self._run)
 
     async def _response(
-        self, request: Json, name: str | None, timeout: float | None, check: Check | None = None
+        self,
+        request: Json,
+        name: str | None,
+        timeout: float | None,
+        approvers: str | None = None,
+        check: Check | None = None,
     ) -> Json | None:
-        return await Asking(self._run, *self._place("question", name), request, check, _seconds(timeout)).response()
+        if approvers is not None and not (isinstance(approvers, str) and approvers):
+            raise ConfigurationError(f"approvers= takes the name of one group, not {approvers!r:.60}.")
+        place = self._place("question", name)
+        asking = Asking(self._run, *place, request, check=check, timeout=_seconds(timeout), audience=approvers)
+        return await asking.response()
 
     def _place(self, kind: str, name: str | None = None) -> tuple[Branch, Slot]:
         if name is not None and not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):

@@ -13,8 +13,10 @@ from longcall.core.digest import digest
 from longcall.core.errors import CallConflict, LimitExceeded, QuestionRefused
 from longcall.core.journal import Call
 from longcall.core.protocol import Json
+from longcall.core.questions import can_show, form_request
 from longcall.core.status import Snapshot, view
 from longcall.core.task import Hold, Task
+from longcall.runtime import telemetry
 from longcall.runtime.service import NewTask, Service
 from longcall.server import requester
 from longcall.server.holds import Holds
@@ -65,7 +67,7 @@ class Calls:
         service, door = self._service(), tool.door
         answers, problems = state.sift(responses) if state.asked else (None, {})
         context = None
-        if door.resolved_params and requester.is_modern(ctx):
+        if door.resolved_params and self._can_ask_first(ctx):
             given = input_params(answers, state.resolvers)
             context = Context(
                 request_context=ctx,
@@ -73,7 +75,7 @@ class Calls:
                 input_params=given,
                 subscriptions=self._server._subscriptions,
             )
-        elif door.resolved_params:  # an older protocol would keep no record of the answers, so the task asks instead
+        elif door.resolved_params:  # the task asks instead
             door = door.model_copy(update={"resolved_params": {}})
         admitted = await door.run(arguments, context)  # type: ignore[arg-type]
         if not isinstance(admitted, Admitted):
@@ -97,6 +99,7 @@ class Calls:
                     arguments=_compact(arguments),
                     caller=caller,
                     meta=meta,
+                    trace=telemetry.current_trace(),
                     responses=answers,
                     state=state.resolvers,
                 ),
@@ -108,6 +111,11 @@ class Calls:
                 hold=hold if is_held else None,
             )
         )
+
+    def _can_ask_first(self, ctx: RequestContext) -> bool:
+        """Whether resolvers can ask before there is a task. An older protocol would keep no record of the answers."""
+        shows_forms = can_show(form_request("", {}), requester.capabilities(ctx))
+        return requester.is_modern(ctx) and shows_forms and not self._service().worker.questions_in_console
 
     async def _hand_out(self, tool: ServedTool, ctx: RequestContext, task: Task) -> Json:
         service = self._service()

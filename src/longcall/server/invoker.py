@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from mcp.server.auth.middleware.auth_context import auth_context_var
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
@@ -12,15 +13,17 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.server.mcpserver.tools import Tool
 from mcp.shared.exceptions import MCPError
 from mcp_types import CallToolResult, InputRequiredResult, TextContent
+from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError
 
 from longcall.core.errors import LongcallError, QuestionRefused
-from longcall.core.journal import Caller
+from longcall.core.journal import Caller, Crashed
 from longcall.core.lifecycle import Outcome, failure
 from longcall.core.protocol import Json
 from longcall.core.questions import check_request
 from longcall.core.status import clip
 from longcall.runtime.background import log
+from longcall.runtime.failures import format_traceback
 from longcall.runtime.run import Run
 from longcall.runtime.tool import NeedsInput
 from longcall.server.large_results import fit_for_reply
@@ -39,22 +42,26 @@ class Invoker:
             auth_context_var.set(_user(call.caller))
         if body.context_kwarg or body.resolved_params:
             channel = TaskChannel(run, self._on_log)
-            context = context_for(self._server, self.lifespan_states[0], channel, responses, state)
+            context = context_for(
+                self._server, self.lifespan_states[0], channel, responses, state, bool(body.resolved_params)
+            )
         try:
             result = await body.run(json.loads(call.arguments), context, convert_result=True)  # type: ignore[arg-type]
             if isinstance(result, InputRequiredResult):
                 return NeedsInput(checked_requests(result, run.settings.max_url_chars), result.request_state)
         except MCPError as error:
-            payload = error.error.model_dump_json(by_alias=True, exclude_none=True).encode()
-            return Outcome("failed", payload, clip(f"Failed: {error.message}", 500))
+            return Outcome("failed", _masked_json(error.error, run), clip(run.secrets.mask(f"Failed: {error}"), 500))
         except (ToolError, QuestionRefused) as error:
             if not (run.sealed or run.was_interrupted):
                 log_tool_error(error, f"Task {run.task.id} ({body.name}, owner {run.task.owner or 'anonymous'})")
+                run.recorder.note(
+                    Crashed(at=run.now(), traceback=format_traceback(error.__cause__ or error, run.secrets))
+                )
             result = error_result(explain(error))
         try:
-            payload = result.model_dump_json(by_alias=True, exclude_none=True).encode()
+            payload = _masked_json(result, run)
         except PydanticSerializationError as error:
-            return failure(clip(f"The tool ran, but its result cannot be sent as JSON: {error}", 500))
+            return failure(clip(run.secrets.mask(f"The tool ran, but its result cannot be sent as JSON: {error}"), 500))
         return Outcome("completed", await fit_for_reply(run, payload), "Ended with an error" if result.is_error else "")
 
 
@@ -82,6 +89,11 @@ def log_tool_error(error: Exception, subject: str) -> None:
         log.error("%s raised", subject, exc_info=error.__cause__)
     else:
         log.info("%s ended with an error: %.500r", subject, str(error))
+
+
+def _masked_json(model: BaseModel, run: Run) -> bytes:
+    payload = model.model_dump_json(by_alias=True, exclude_none=True).encode()
+    return msgspec.json.encode(run.secrets.mask_json(json.loads(payload))) if run.secrets else payload
 
 
 def _user(caller: Caller) -> AuthenticatedUser:

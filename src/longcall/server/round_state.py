@@ -1,13 +1,16 @@
 """What a multi-round call carries from one request to the next. The SDK seals it, so a client cannot forge it."""
 
 import secrets
+from functools import cached_property
 
 import msgspec
+from mcp.server.request_state import AESGCMRequestStateCodec
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 
 from longcall.core.protocol import Json
 from longcall.core.questions import DISMISSED, MAX_INVALID_ANSWERS, answer_problem, tidy_answer, with_reason
+from longcall.runtime.keys import keys
 
 
 class RoundState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -48,3 +51,17 @@ class RoundState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
 
     def input_required(self, requests: Json) -> Json:
         return {"resultType": "input_required", "inputRequests": requests, "requestState": self.dump()}
+
+
+class StateCodec:
+    """Loads the keys on first use, so that importing a server's file writes nothing."""
+
+    @cached_property
+    def _codec(self) -> AESGCMRequestStateCodec:
+        return AESGCMRequestStateCodec(keys())
+
+    def seal(self, payload: bytes) -> str:
+        return self._codec.seal(payload)
+
+    def unseal(self, token: str) -> bytes:
+        return self._codec.unseal(token)

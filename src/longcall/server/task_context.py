@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -25,30 +26,38 @@ from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
     CLIENT_INFO_META_KEY,
     LOG_LEVEL_META_KEY,
+    CreateMessageResultWithTools,
+    ElicitResult,
     InputResponseRequestParams,
+    ListRootsResult,
     RequestParams,
 )
-from mcp_types.methods import validate_client_result
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import Headers
 
 from longcall.core.protocol import PROTOCOL_VERSION, Json
-from longcall.core.questions import ELICIT, form_request
+from longcall.core.questions import ELICIT, LIST_ROOTS, SAMPLE, form_request
 from longcall.runtime.asking import ask_unnamed
 from longcall.runtime.branch import branch_var
+from longcall.runtime.janitor import log_file
 from longcall.runtime.model_forms import form_schema, model_problem
 from longcall.runtime.run import Run
 
 tool_log = logging.getLogger("longcall.tool")
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "notice": logging.INFO, "warning": logging.WARNING}
 _ALL_LOGS: Any = {LOG_LEVEL_META_KEY: "debug"}
+_RESPONSES: dict[str, type[BaseModel]] = {
+    ELICIT: ElicitResult,
+    SAMPLE: CreateMessageResultWithTools,
+    LIST_ROOTS: ListRootsResult,
+}
 _TRANSPORT = TransportContext(kind="task", can_send_request=True)
 
 
 def response_problem(request: Json, response: Json) -> str | None:
     """Whether the SDK would take this as the response, which matters most for sampling and roots."""
     try:
-        validate_client_result(request["method"], PROTOCOL_VERSION, response)
+        _RESPONSES[request["method"]].model_validate(response, by_name=False)
     except ValidationError:
         return "it is not a response to this kind of request"
     return None
@@ -78,12 +87,17 @@ class TaskChannel:
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
         if params and method == "notifications/message":
-            tool_log.log(
-                _LEVELS.get(params["level"], logging.ERROR), "Task %s: %s", self.request_id, params.get("data")
-            )
-            self._on_log(self.request_id, dict(params))
+            self._log(self.run.secrets.mask_json(dict(params)) | {"level": params["level"]})
         elif params and method == "notifications/progress":
             await self.progress(params["progress"], params.get("total"), params.get("message"))
+
+    def _log(self, params: Json) -> None:
+        line = f"{params['level']}: {params.get('data')}"
+        tool_log.log(_LEVELS.get(params["level"], logging.ERROR), "Task %s %s", self.request_id, line)
+        path = log_file(self.run.worker.ledger.store, self.request_id)
+        with suppress(OSError), path.open("a", encoding="utf-8", errors="replace") as file:
+            print(line, file=file)
+        self._on_log(self.request_id, params)
 
     async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         self.run.report_progress(progress, total, message)
@@ -102,10 +116,17 @@ class TaskContext(Context[Any, Any]):
 
 
 def context_for(
-    server: MCPServer[Any], lifespan_state: Any, channel: TaskChannel, responses: Json | None, state: str | None
+    server: MCPServer[Any],
+    lifespan_state: Any,
+    channel: TaskChannel,
+    responses: Json | None,
+    state: str | None,
+    has_resolvers: bool,
 ) -> TaskContext:
     call = channel.run.history.call
     info, declared = call.meta.get(CLIENT_INFO_META_KEY), call.meta.get(CLIENT_CAPABILITIES_META_KEY)
+    if has_resolvers:  # they refuse to ask a client without forms, but a task's question can be answered elsewhere
+        declared = {**(declared or {}), "elicitation": {**((declared or {}).get("elicitation") or {}), "form": {}}}
     connection = Connection.from_envelope(PROTOCOL_VERSION, info, declared, outbound=channel)
     lifespan_context, extension_states = split_state(lifespan_state)
     request_context: ServerRequestContext[Any, Any] = ServerRequestContext(

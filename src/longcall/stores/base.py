@@ -8,7 +8,7 @@ import msgspec
 
 from longcall.core.journal import Entry
 from longcall.core.lifecycle import Change
-from longcall.core.task import Task
+from longcall.core.task import State, Task
 
 
 class WorkerRecord(msgspec.Struct, frozen=True):
@@ -16,6 +16,20 @@ class WorkerRecord(msgspec.Struct, frozen=True):
     home: str
     pid: int
     expires_at: float
+
+
+class Filter(msgspec.Struct, frozen=True, kw_only=True):
+    lister: str | None = None
+    tool: str | None = None
+    state: State | None = None
+    id_prefix: str | None = None
+
+
+class Backlog(msgspec.Struct, frozen=True):
+    """The tasks that are due and not running."""
+
+    depth: int
+    age_seconds: float
 
 
 encode = msgspec.json.Encoder().encode
@@ -82,8 +96,19 @@ class Store(ABC):
         """Newest first."""
 
     @abstractmethod
-    async def recent(self, lister: str, limit: int) -> list[Task]:
-        """Newest first."""
+    async def search(self, wanted: Filter, limit: int, before: str | None = None) -> list[Task]:
+        """Newest first; with `before`, only tasks older than the one with that id. Quick among a million."""
+
+    @abstractmethod
+    async def overdue(self, due_before: float, limit: int) -> list[Task]:
+        """Tasks of any tool and home that were due by then, for a dispatcher that may have lost their wake-ups."""
+
+    @abstractmethod
+    async def backlog(self) -> Backlog: ...
+
+    @abstractmethod
+    async def namespaces(self) -> list[str]:
+        """Every server that has tasks or workers in this database."""
 
     @abstractmethod
     async def count_live(self, owner: str) -> int: ...

@@ -17,13 +17,15 @@ MIGRATIONS = [
     CREATE TABLE tasks (
         seq INTEGER PRIMARY KEY, namespace TEXT NOT NULL, id TEXT NOT NULL UNIQUE,
         tool TEXT NOT NULL, owner TEXT NOT NULL, lister TEXT, lane TEXT,
-        version INTEGER NOT NULL, home TEXT NOT NULL, worker TEXT, due_at REAL, ended_at REAL,
+        version INTEGER NOT NULL, state TEXT NOT NULL, home TEXT NOT NULL, worker TEXT, due_at REAL, ended_at REAL,
         unique_key TEXT, join_key TEXT, record BLOB NOT NULL, payload BLOB
     );
     CREATE INDEX tasks_due ON tasks (namespace, home, tool, due_at) WHERE due_at IS NOT NULL;
     CREATE INDEX tasks_leased ON tasks (namespace, worker) WHERE worker IS NOT NULL;
     CREATE INDEX tasks_live ON tasks (namespace, owner) WHERE ended_at IS NULL;
     CREATE INDEX tasks_ended ON tasks (namespace, ended_at) WHERE ended_at IS NOT NULL;
+    CREATE INDEX tasks_state ON tasks (namespace, state);
+    CREATE INDEX tasks_tool ON tasks (namespace, tool);
     CREATE INDEX tasks_lane ON tasks (namespace, lane) WHERE lane IS NOT NULL AND ended_at IS NULL;
     CREATE INDEX tasks_lister ON tasks (namespace, lister) WHERE lister IS NOT NULL;
     CREATE INDEX tasks_join ON tasks (namespace, join_key) WHERE join_key IS NOT NULL;

@@ -11,12 +11,12 @@ from longcall.core.errors import StoreUnavailable
 from longcall.core.journal import Entry
 from longcall.core.lifecycle import Change
 from longcall.core.task import Task
-from longcall.stores.base import Store, WorkerRecord, decode_entry, decode_task, decode_worker, encode
+from longcall.stores.base import Backlog, Filter, Store, WorkerRecord, decode_entry, decode_task, decode_worker, encode
 from longcall.stores.sqlite.schema import connect, prepare
 from longcall.stores.sqlite.writer import Writer, unavailable
 
 WATCH_SECONDS = 0.04  # SQLite cannot signal another process, so each one looks
-_CHANGING = "version, home, worker, due_at, ended_at, unique_key, join_key, record"
+_CHANGING = "version, state, home, worker, due_at, ended_at, unique_key, join_key, record"
 
 
 class SqliteStore(Store):
@@ -52,7 +52,7 @@ class SqliteStore(Store):
                     return decode_task(record)
             added = db.execute(
                 f"INSERT INTO tasks (namespace, id, tool, owner, lister, lane, {_CHANGING}, payload)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 row,
             )
             _append(db, added.lastrowid, task, entries)
@@ -67,7 +67,7 @@ class SqliteStore(Store):
 
         def update(db: sqlite3.Connection) -> bool:
             updated = db.execute(
-                f"UPDATE tasks SET ({_CHANGING}) = (?, ?, ?, ?, ?, ?, ?, ?), payload = coalesce(?, payload)"
+                f"UPDATE tasks SET ({_CHANGING}) = (?, ?, ?, ?, ?, ?, ?, ?, ?), payload = coalesce(?, payload)"
                 " WHERE id = ? AND version = ? AND namespace = ?",
                 row,
             ).rowcount
@@ -105,8 +105,38 @@ class SqliteStore(Store):
     async def with_join_key(self, join_key: str, limit: int) -> list[Task]:
         return self._tasks("join_key = ? ORDER BY seq DESC LIMIT ?", join_key, limit)
 
-    async def recent(self, lister: str, limit: int) -> list[Task]:
-        return self._tasks("lister = ? ORDER BY seq DESC LIMIT ?", lister, limit)
+    async def search(self, wanted: Filter, limit: int, before: str | None = None) -> list[Task]:
+        conditions: dict[str, object] = {
+            "lister = ?": wanted.lister,
+            "tool = ?": wanted.tool,
+            "state = ?": wanted.state,
+            "id >= ?": wanted.id_prefix,
+            "id < ?": wanted.id_prefix and f"{wanted.id_prefix}~",
+            "seq < (SELECT seq FROM tasks WHERE id = ?)": before,
+        }
+        given = {condition: value for condition, value in conditions.items() if value is not None}
+        rows = self._read(
+            f"SELECT record FROM tasks {_narrowest_index(wanted)} WHERE {' AND '.join(['namespace = ?', *given])}"
+            " ORDER BY seq DESC LIMIT ?",
+            *(*given.values(), limit),
+        )
+        return [decode_task(record) for (record,) in rows]
+
+    async def overdue(self, due_before: float, limit: int) -> list[Task]:
+        query = (
+            "SELECT record FROM tasks INDEXED BY tasks_due WHERE namespace = ? AND due_at <= ? ORDER BY due_at LIMIT ?"
+        )
+        return [decode_task(record) for (record,) in self._read(query, due_before, limit)]
+
+    async def backlog(self) -> Backlog:
+        query = "SELECT count(*), min(nullif(due_at, 0)) FROM tasks INDEXED BY tasks_due"
+            " WHERE namespace = ? AND due_at <= ?"
+        ((depth, oldest),) = self._read(query, now := self.now())
+        return Backlog(depth, now - (oldest or now))
+
+    async def namespaces(self) -> list[str]:
+        query = "SELECT namespace FROM tasks WHERE ?1 IS NOT NULL UNION SELECT namespace FROM workers"
+        return sorted(name for (name,) in self._read(query))
 
     async def count_live(self, owner: str) -> int:
         query = "SELECT count(*) FROM tasks WHERE namespace = ? AND owner = ? AND ended_at IS NULL"
@@ -167,6 +197,19 @@ class SqliteStore(Store):
             await asyncio.sleep(WATCH_SECONDS)
 
 
+def _narrowest_index(wanted: Filter) -> str:
+    """SQLite has no statistics to choose by. Nearly all tasks are completed, so any other state is the best guess."""
+    if wanted.id_prefix and len(wanted.id_prefix) > 1:
+        return "INDEXED BY sqlite_autoindex_tasks_1"
+    if wanted.state not in (None, "completed"):
+        return "INDEXED BY tasks_state"
+    if wanted.lister is not None:
+        return "INDEXED BY tasks_lister"
+    if wanted.tool is not None:
+        return "INDEXED BY tasks_tool"
+    return "INDEXED BY tasks_state" if wanted.state else "NOT INDEXED"
+
+
 def _data_version(db: sqlite3.Connection) -> int:
     """A number that only other connections' commits move."""
     return int(db.execute("PRAGMA data_version").fetchone()[0])
@@ -175,6 +218,7 @@ def _data_version(db: sqlite3.Connection) -> int:
 def _changing(task: Task) -> tuple[object, ...]:
     return (
         task.version,
+        task.state,
         task.home,
         task.worker,
         task.due_at,

@@ -129,8 +129,10 @@ class SqliteStore(Store):
         return [decode_task(record) for (record,) in self._read(query, due_before, limit)]
 
     async def backlog(self) -> Backlog:
-        query = "SELECT count(*), min(nullif(due_at, 0)) FROM tasks INDEXED BY tasks_due"
+        query = (
+            "SELECT count(*), min(nullif(due_at, 0)) FROM tasks INDEXED BY tasks_due"
             " WHERE namespace = ? AND due_at <= ?"
+        )
         ((depth, oldest),) = self._read(query, now := self.now())
         return Backlog(depth, now - (oldest or now))
 

@@ -27,15 +27,14 @@ def seal(task_id: str, value: str) -> str:
 
 class Vault:
     def __init__(self, task_id: str) -> None:
-        self.longest = 0
-        """The length of the longest text that `mask` replaces."""
+        self.values: tuple[str, ...] = ()
         self.unwritten: dict[str, str] = {}
         self._task_id = task_id
         self._values: dict[str, str] = {}
         self._names: dict[str, str] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._names)
+        return bool(self.values)
 
     def __getitem__(self, name: str) -> str:
         return self._values[name]
@@ -60,9 +59,19 @@ class Vault:
             self._learn(new_name, value)
         return self._names.get(value, new_name)
 
+    def add(self, value: str) -> None:
+        """Masks a secret that the task did not ask for, such as one from the server's environment."""
+        if not value or value in self.values:
+            return
+        spellings = {spelling for each in (*self.values, value) for spelling in _spellings(each)}
+        self._spelled_anyhow = _any_of(spellings)
+        self.values = (*self.values, value)
+        _open_vaults.add(self)
+        _mask_all_logs()
+
     def split(self, text: str) -> list[str] | None:
         """Text and names of secrets in turn, or None if the text holds no secret."""
-        parts = self._exact.split(text) if self else []
+        parts = self._exact.split(text) if self._names else []
         return [self._names[part] if odd % 2 else part for odd, part in enumerate(parts)] if len(parts) > 1 else None
 
     def join(self, parts: list[str]) -> str:
@@ -81,7 +90,7 @@ class Vault:
             return [self.mask_json(item) for item in value]
         if isinstance(value, str):
             return self.mask(value)
-        return MASK if type(value) in (int, float) and str(value) in self._names else value
+        return MASK if type(value) in (int, float) and str(value) in self.values else value
 
     def _is_tag(self, value: Any) -> bool:
         """The protocol's own words must survive a secret that happens to be part of one."""
@@ -94,11 +103,8 @@ class Vault:
         if not value:
             return
         self._names.setdefault(value, name)
-        spellings = {spelling for value in self._names for spelling in _spellings(value)}
-        self._exact, self._spelled_anyhow = _any_of(set(self._names)), _any_of(spellings)
-        self.longest = max(map(len, spellings))
-        _open_vaults.add(self)
-        _mask_all_logs()
+        self._exact = _any_of(set(self._names))
+        self.add(value)
 
 
 def _spellings(value: str) -> set[str]:

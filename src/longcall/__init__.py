@@ -25,10 +25,12 @@ from longcall.core.errors import (
 
 if TYPE_CHECKING:
     from longcall.core.journal import Caller
+    from longcall.runtime.command import CommandFailed, CommandResult, run_command
     from longcall.runtime.hooks import OpenQuestion
     from longcall.runtime.pages import Authorization, secret
     from longcall.runtime.scope import caller, idempotency_key, stopping
     from longcall.runtime.workflow import Workflow
+    from longcall.serverless import serverless_app
     from longcall.task_server import TaskServer
 
 # Imported on first use: the SDK takes half a second, which most commands need not pay.
@@ -36,6 +38,10 @@ _LAZY = {
     "Authorization": "runtime.pages",
     "OpenQuestion": "runtime.hooks",
     "secret": "runtime.pages",
+    "CommandFailed": "runtime.command",
+    "CommandResult": "runtime.command",
+    "run_command": "runtime.command",
+    "serverless_app": "serverless",
     "Caller": "core.journal",
     "TaskServer": "task_server",
     "Workflow": "runtime.workflow",
@@ -48,6 +54,8 @@ __all__ = [
     "AnswerTimeout",
     "Authorization",
     "Caller",
+    "CommandFailed",
+    "CommandResult",
     "ConfigurationError",
     "Declined",
     "Dismissed",
@@ -69,7 +77,9 @@ __all__ = [
     "Workflow",
     "caller",
     "idempotency_key",
+    "run_command",
     "secret",
+    "serverless_app",
     "stopping",
 ]
 

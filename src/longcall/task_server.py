@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Unpack
+from urllib.parse import urlsplit
 
 import anyio
 import uvicorn
@@ -17,15 +18,17 @@ from mcp.server.mcpserver import MCPServer, RequestStateSecurity
 from starlette.applications import Starlette
 
 from longcall.core.errors import ConfigurationError
+from longcall.core.home import function_host
 from longcall.core.settings import MIB, Settings
 from longcall.dispatch import dispatcher_for
 from longcall.runtime import operations
 from longcall.runtime.background import log
+from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.hooks import QuestionHook
 from longcall.runtime.keys import keys
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
-from longcall.server import http, large_results, requester
+from longcall.server import command_log, http, large_results, requester
 from longcall.server.calls import Calls
 from longcall.server.extension import TasksExtension
 from longcall.server.holds import Holds
@@ -52,6 +55,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         *args: Any,
         store: str | Store | None = None,
         dispatch: str | None = None,
+        public_url: str | None = None,
         keep_headers: Collection[str] = (),
         task_tools: bool = True,
         allowed_hosts: Collection[str] = (),
@@ -61,6 +65,7 @@ class TaskServer(MCPServer[LifespanResultT]):
     ) -> None:
         """Takes all of `MCPServer`'s arguments, and any of longcall's `Settings` by name."""
         self.store, self.dispatch = store, dispatch
+        self.public_url = public_url or os.environ.get("LONGCALL_PUBLIC_URL")
         self.allowed_hosts, self.allow_anonymous = list(allowed_hosts), allow_anonymous
         self.task_settings = Settings.load(
             {key: options.pop(key) for key in Settings.names() & set(options)}, os.environ
@@ -87,6 +92,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         self.middleware.append(partial(listen_middleware, self._running))
         self._lowlevel_server.lifespan = partial(self._lifespan, self._lowlevel_server.lifespan)
         self.resource(large_results.PAGE_URI, name="task_result")(self._read_result_page)
+        command_log.add_log_resources(self, self._running)
         if task_tools:
             add_task_tools(self, self._running, self._holds)
 
@@ -165,10 +171,12 @@ class TaskServer(MCPServer[LifespanResultT]):
             )
         if options.get("transport_security") is None:
             public = [auth.resource_server_url.host or ""] if auth and auth.resource_server_url else []
+            public += [urlsplit(self.public_url).hostname or ""] if self.public_url else []
             own = [] if host in ("0.0.0.0", "::") else [f"[{host}]" if ":" in host else host]
             options["transport_security"] = http.host_checks([*own, *public, *self.allowed_hosts])
         options.setdefault("max_request_body_size", self.task_settings.max_argument_bytes + MIB)
         app = super().streamable_http_app(**options)
+        app.router.routes.append(http.delivery_route(self._running))
         http.use_json_path(self.session_manager, self._served)
         return app
 
@@ -204,13 +212,25 @@ class TaskServer(MCPServer[LifespanResultT]):
     def _chosen_store(self) -> str | Store | None:
         return self.store or os.environ.get("LONGCALL_STORE")
 
-    def _new_store(self) -> Store:
+    def new_dispatcher(self) -> Dispatcher:
+        return dispatcher_for(self._dispatch_url(), self.public_url)
+
+    def new_store(self) -> Store:
+        if host := function_host():
+            if str(self._chosen_store() or "sqlite:").startswith("sqlite:"):
+                raise ConfigurationError(
+                    f"On {host} the disk does not last. Set LONGCALL_STORE to PostgreSQL or Redis."
+                )
+            if not os.environ.get("LONGCALL_KEY"):
+                raise ConfigurationError(f"On {host} the disk does not last. Set LONGCALL_KEY to 32 random characters.")
+            if self._dispatch_url() == "local":
+                raise ConfigurationError(f"On {host} nothing runs between requests. Set LONGCALL_DISPATCH=qstash.")
         store = self._chosen_store() or f"sqlite:///{default_path(self.name, self._identity)}"
         return store_at(store, self.name) if isinstance(store, str) else store
 
     def _new_service(self) -> Service:
-        dispatcher = dispatcher_for(self._dispatch_url())
-        service = Service(self._new_store(), dispatcher, self._specs, self.task_settings, private=self._is_stdio)
+        private = self._is_stdio and self._dispatch_url() == "local"
+        service = Service(self.new_store(), self.new_dispatcher(), self._specs, self.task_settings, private=private)
         worker = service.worker
         worker.only_tools, worker.question_hooks = self.only_tools, self._question_hooks
         worker.questions_in_console = self._questions_in_console
@@ -218,12 +238,12 @@ class TaskServer(MCPServer[LifespanResultT]):
 
     async def _check_start(self) -> None:
         """Raises what would stop start-up, before a transport can bury it in a traceback."""
-        dispatcher_for(self._dispatch_url())
+        await self.new_dispatcher().check()
         if unknown := set(self.only_tools or ()) - self._specs.keys():
             raise ConfigurationError(f"This server has no task or workflow named {min(unknown)}.")
         if os.environ.get("LONGCALL_KEY"):
             keys()
-        await (store := self._new_store()).open()
+        await (store := self.new_store()).open()
         await store.close()
 
     def _dispatch_url(self) -> str:

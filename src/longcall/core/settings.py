@@ -21,6 +21,7 @@ class Settings:
     drain_seconds: float = 10
     cleanup_seconds: float = 60
     retry_seconds: float = 1
+    slice_seconds: float = 240
 
     max_running: int = 1_000
     max_live_tasks: int = 100_000

@@ -147,9 +147,10 @@ class Ledger:
     async def _announce(self, before: Task, change: Change) -> None:
         self._notify(change)
         task = change.task
-        if task.end and not before.end:
+        if ended := bool(task.end and not before.end):
             telemetry.count_end(self.store, task)
-        if task.due_at is not None and (task.due_at, task.home) != (before.due_at, before.home) and self.schedule:
+        newly_due = task.due_at is not None and (task.due_at, task.home) != (before.due_at, before.home)
+        if self.schedule and (newly_due or (ended and not before.worker)):
             await logged(self.schedule(task))
 
     def _notify(self, change: Change) -> None:

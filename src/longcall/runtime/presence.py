@@ -19,7 +19,8 @@ from longcall.stores.base import Store, WorkerRecord
 
 
 class Presence:
-    def __init__(self, store: Store, lease_seconds: float, *, private: bool) -> None:
+    def __init__(self, store: Store, lease_seconds: float, *, private: bool, short_lived: bool) -> None:
+        self._short_lived = short_lived
         self.id = secrets.token_hex(8)
         self.home = self.id if private else ""
         self._store, self._lease_seconds = store, lease_seconds
@@ -74,6 +75,8 @@ class Presence:
         """Overdue, and still so after time for a beat: a laptop's sleep or a clock jump makes everyone look late."""
         if worker.expires_at > self._store.now():
             return False
+        if self._short_lived:  # this process will not be here to look again
+            return self._store.now() - worker.expires_at > self._lease_seconds / 3
         expiry, since = self._overdue.get(worker.id, (None, 0.0))
         if expiry != worker.expires_at:
             self._overdue[worker.id] = (worker.expires_at, time.monotonic())

@@ -171,8 +171,16 @@ class Run:
         self.draining = True
         self.reassess()
 
-    def park(self) -> None:
-        if self._is_idle() and self.can_park and not (self.task.stop or self.draining):
+    def cut_off(self, reason: str) -> None:
+        """Fails the task for want of time. A workflow's clean-up is left for another slice."""
+        if self.task.stop:
+            self.seal(partial(lifecycle.finish, outcome=lifecycle.stopped(Stop(self.task.stop.status, reason))))
+        elif not self.sealed:
+            self.seal(lifecycle.release)
+            self.recorder.write(then=partial(lifecycle.request_stop, stop=Stop("failed", reason))).cancel()
+
+    def park(self, *, even_midway: bool = False) -> None:
+        if self._is_idle() and (self.can_park or even_midway) and not (self.task.stop or self.draining):
             self._show_activity()
             self.seal(partial(lifecycle.park, until=self.waits.earliest, seen_entries=self.history.length))
 

@@ -62,9 +62,9 @@ class Service:
         """A `private` service runs only its own tasks, and those that its client asks about."""
         self.store, self.settings = store, settings
         self.ledger = Ledger(store)
-        self.presence = Presence(store, settings.lease_seconds, private=private)
+        self.presence = Presence(store, settings.lease_seconds, private=private, short_lived=dispatcher.on_demand)
         self.worker = Worker(self.ledger, self.presence, tools, settings)
-        self._dispatcher = dispatcher
+        self.dispatcher = dispatcher
         self._chores, self._creations = Background(), Background()
         self._live_counts: dict[str, int] = {}
         self._counted_at = 0.0
@@ -77,12 +77,12 @@ class Service:
                 self.worker.only_tools = ()
             else:
                 await self.presence.arrive()
-            await self._dispatcher.start(self.worker)
+            await self.dispatcher.start(self.worker)
         except BaseException:
             await self.presence.leave(code_still_runs=False)
             await self.store.close()
             raise
-        self.ledger.schedule = self._dispatcher.schedule
+        self.ledger.schedule = self.dispatcher.schedule
         self.store.on_change = self._changed_elsewhere
         if not visiting:
             await self._start_chores()
@@ -90,6 +90,8 @@ class Service:
     async def _start_chores(self) -> None:
         recover = partial(janitor.recover, self.ledger, self.presence, self.settings)
         await logged(recover())  # before the first request, so that no dead task shows as running
+        if self.dispatcher.on_demand:  # its sweep does the rest
+            return
         self._chores.every(RECOVER_SECONDS, recover)
         purge_seconds = min(60, self.settings.retention_seconds / 2)
         self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings))
@@ -98,7 +100,7 @@ class Service:
     async def drain(self) -> None:
         """Stops running tasks, within a bounded time. Requests are still served; new tasks wait for another server."""
         if not self.worker.draining:
-            await self._dispatcher.stop()
+            await self.dispatcher.stop()
             await self.worker.drain()
 
     async def close(self) -> None:
@@ -106,6 +108,7 @@ class Service:
         await self.drain()
         await self._chores.finish(0)
         await self.ledger.close()
+        await self.dispatcher.close()
         await self.presence.leave(code_still_runs=self.worker.code_still_runs)
         await self.store.close()
 
@@ -125,6 +128,7 @@ class Service:
             with suppress(StoreUnavailable):
                 task = await self._adopt_if_orphaned(task)
                 obstacle = await self._obstacle(task)
+                await self.dispatcher.polled(task)
         site = self.worker.site
         if not site.url and owner is not ANYONE and any(question.page for question in task.questions):
             with suppress(ConfigurationError):
@@ -165,7 +169,7 @@ class Service:
 
     def _changed_elsewhere(self, task_id: str | None) -> None:
         self.ledger.changed_elsewhere(task_id)
-        self._dispatcher.changed_elsewhere()
+        self.dispatcher.changed_elsewhere()
 
     async def _admit(self, new: NewTask) -> None:
         settings = self.settings
@@ -205,7 +209,7 @@ class Service:
         if tool.dedupe_on and (value := new.arguments[tool.dedupe_on]) is not None:
             unique_key = fingerprint([new.owner, tool.name, value])
             task = replace(task, unique_key=unique_key, call_digest=fingerprint(new.arguments))
-        claimed = not task.lane and self._dispatcher.starts_here(tool)
+        claimed = not task.lane and self.dispatcher.starts_here(tool)
         if claimed:
             task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
             self.worker.slots.take(tool)

@@ -13,9 +13,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import RequestBodyLimitMiddleware, TransportSecuritySettings
 from mcp_types import CLIENT_CAPABILITIES_META_KEY
 from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, request_response
 from starlette.types import Message, Receive, Scope, Send
 
 from longcall.core.protocol import EXTENSION, PROTOCOL_VERSION
+from longcall.runtime.dispatcher import DELIVERY_PATH
+from longcall.runtime.service import Service
 
 _STREAMABLE = "longcall.streamable"
 _TASK_METHODS = {b"tasks/get", b"tasks/update", b"tasks/cancel"}
@@ -89,6 +93,16 @@ def host_checks(hosts: Collection[str]) -> TransportSecuritySettings:
     names = [pattern for host in (*_LOOPBACK_HOSTS, *hosts) for pattern in (host, f"{host}:*")]
     origins = [f"{scheme}://{name}" for scheme in ("http", "https") for name in names]
     return TransportSecuritySettings(allowed_hosts=names, allowed_origins=origins)
+
+
+def delivery_route(service: Callable[[], Service]) -> Route:
+    """Where a dispatcher's wake-ups arrive. They are signed, so the server's auth does not apply."""
+
+    async def deliver(request: Request) -> Response:
+        status, headers = await service().dispatcher.receive(request.headers, await request.body())
+        return Response(status_code=status, headers=headers)
+
+    return Route(DELIVERY_PATH, RequestBodyLimitMiddleware(request_response(deliver), 4096), methods=["POST"])
 
 
 class DrainingServer(uvicorn.Server):

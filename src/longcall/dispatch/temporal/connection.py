@@ -1,0 +1,28 @@
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+
+from longcall.core.errors import ConfigurationError
+
+
+async def connect(url: str) -> Client:
+    """`temporal://HOST:PORT/NAMESPACE?tls=true`, on top of Temporal's own variables for keys and certificates."""
+    parts = urlsplit(url)
+    query = dict(parse_qsl(parts.query))
+    if "@" in parts.netloc or query.keys() - {"tls"} or query.get("tls", "true") not in ("true", "false"):
+        raise ConfigurationError(
+            "Write the dispatch as temporal://HOST:PORT/NAMESPACE, with ?tls=true if needed. "
+            "An API key goes in TEMPORAL_API_KEY."
+        )
+    options: dict[str, Any] = dict(ClientConfig.load_client_connect_config(disable_file=True))
+    options["target_host"] = parts.netloc or options.get("target_host") or "localhost:7233"
+    if namespace := parts.path.strip("/"):
+        options["namespace"] = namespace
+    if "tls" in query:
+        options["tls"] = query["tls"] == "true" and (options.get("tls") or True)
+    try:
+        return await Client.connect(**options)
+    except (RuntimeError, ValueError) as error:
+        raise ConfigurationError(f"Cannot connect to Temporal at {options['target_host']}: {error}") from error

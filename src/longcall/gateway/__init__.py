@@ -1,0 +1,1 @@
+"""Other servers and shell commands as tasks."""

@@ -31,6 +31,7 @@ class Puppet:
         self.push, self.name, self.poll_ms = push, name, poll_ms
         self.tasks: dict[str, Json] = {}
         self.requests: list[tuple[str, Json, Json]] = []
+        self.pages_fetched: list[str] = []
         self.overrides: dict[str, Callable[[Json], Json]] = {}
         self.streams: list[tuple[list[str], queue.Queue[Json | None]]] = []
         self._numbering = threading.Lock()
@@ -98,6 +99,12 @@ class Puppet:
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_: object) -> None:
         pass
+
+    def do_GET(self) -> None:
+        self.server.puppet.pages_fetched.append(self.path)
+        self.send_error(404)
+
+    do_HEAD = do_GET
 
     def do_POST(self) -> None:
         puppet: Puppet = self.server.puppet

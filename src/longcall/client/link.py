@@ -94,7 +94,7 @@ class Link:
         except MCPError as error:
             if _is_refusal(error) or (_ends_the_session(error) and not self._reconnects):
                 raise
-            raise Outage(error.message) from error
+            raise Outage(error.message or f"error {error.code}") from error
 
 
 def _is_refusal(error: MCPError) -> bool:

@@ -12,21 +12,22 @@ import anyio
 import httpx2
 from mcp import Client, ClientSession
 from mcp.client import ClaimContext, ClientRequestContext
+from mcp.client.oauth import OAuthError
 from mcp.client.session import ElicitationFnT
 from mcp_types import INVALID_REQUEST, CallToolResult, ElicitRequestParams, ElicitResult, ErrorData, Tool
 
 from longcall.client.answers import with_defaults
 from longcall.client.call import Call, HandleArrived, Line, current_call
-from longcall.client.connection import Connection
-from longcall.client.errors import Detached, InputNeeded
+from longcall.client.connection import LOGIN_SECONDS, Connection
+from longcall.client.errors import AccessDenied, Detached, InputNeeded, ServerUnreachable
 from longcall.client.extension import BaseExtension, checked_unattended
 from longcall.client.follower import Unattended
-from longcall.client.link import REQUEST_SECONDS, Link
+from longcall.client.link import Link, Outage
 from longcall.client.push import Pushes
 from longcall.client.servers import HttpServer, Server, StdioServer
 from longcall.client.task import SavedTask, Task
 from longcall.client.transports import http_transport, stdio_transport
-from longcall.client.wire import Handle
+from longcall.client.wire import GET, Handle, TaskParams, TaskState
 from longcall.core.protocol import Json
 
 HTTP_IDLE_SECONDS = 5 * 60
@@ -146,6 +147,14 @@ class TaskClient:
         followed = (task for task in self._running.values() if task.id == handle.task_id)
         return next(followed, None) or self._launch(handle.tool, None, handle.task_id)[1]
 
+    async def peek(self, saved: str) -> TaskState:
+        """Asks once for the state of a saved task, without following it."""
+        task_id = SavedTask.read(saved, self._fingerprint).task_id
+        try:
+            return TaskState.from_report(await self._line.link.request(GET, TaskParams(task_id=task_id)), task_id)
+        except Outage as outage:
+            raise ServerUnreachable(f"The server does not answer: {outage}") from outage
+
     @property
     def running(self) -> list[Task]:
         return list(self._running.values())
@@ -172,12 +181,16 @@ class TaskClient:
         client = await self._line.connection.client()
         tools: list[Tool] = []
         cursor = None
-        with anyio.fail_after(REQUEST_SECONDS):
+        with anyio.move_on_after(self._connect_seconds + LOGIN_SECONDS * bool(self._auth)):
             while True:
-                page = await client.list_tools(cursor=cursor)
+                try:
+                    page = await client.list_tools(cursor=cursor)
+                except OAuthError as error:
+                    raise AccessDenied(str(error)) from error
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     return tools
+        raise ServerUnreachable(f"{self.server} did not list its tools in time.")
 
     def wait_for_login(self) -> None:
         """Call this when `auth` sends a person to a browser, so that `connect_seconds` does not run out on them."""

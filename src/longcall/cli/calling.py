@@ -1,0 +1,71 @@
+"""`longcall call` and `longcall attach`."""
+
+import shlex
+from collections.abc import Sequence
+
+import anyio
+
+from longcall.cli.arguments import find_tool, read_arguments
+from longcall.cli.desk import Desk
+from longcall.cli.exit_codes import ExitCode
+from longcall.cli.foreground import Foreground
+from longcall.cli.handles import SavedHandle
+from longcall.cli.outcomes import Outcome
+from longcall.cli.plaintext import one_line
+from longcall.cli.running import report
+from longcall.cli.screen import styled
+from longcall.client import Task
+
+
+async def call(desk: Desk, tool_name: str, words: Sequence[str], *, detach: bool, as_json: bool) -> ExitCode:
+    async with desk.client as client:
+        tool = find_tool(tool_name, await client.list_tools())
+        task = client.submit(tool.name, read_arguments(tool, words))
+        stayed = await _wait(desk, task, until_handle=True)
+        if task.local:
+            if detach and stayed:
+                desk.screen.say(styled(("The server made no task of this call, so it was waited for.", "yellow")))
+        elif detach:
+            print(Outcome(ExitCode.OK, task).as_json() if as_json else one_line(task.id), flush=True)
+            _say_how_to_return(desk, task)
+            return ExitCode.OK
+        elif stayed:
+            desk.screen.say(styled(("Task ", "dim"), (desk.short_id(task), "bold"), (f" · {task.tool}", "dim")))
+            stayed = await _wait(desk, task)
+        return await _finish(desk, task, stayed=stayed, as_json=as_json)
+
+
+async def attach(desk: Desk, handle: SavedHandle, *, as_json: bool) -> ExitCode:
+    async with desk.client:
+        task = desk.attach(handle)
+        return await _finish(desk, task, stayed=await _wait(desk, task), as_json=as_json)
+
+
+async def _wait(desk: Desk, task: Task, *, until_handle: bool = False) -> bool:
+    foreground = Foreground(desk, task)
+
+    async def put_off(_: Task | None) -> None:
+        await foreground.offer_to_leave()
+        if foreground.left:
+            await anyio.sleep_forever()  # the question must not come back while the command ends
+
+    desk.put_off = put_off
+    return await foreground.wait(lambda: task.questions or (until_handle and not task.local))
+
+
+async def _finish(desk: Desk, task: Task, *, stayed: bool, as_json: bool) -> ExitCode:
+    outcome = await Outcome.of(task) if stayed or task.done else Outcome(ExitCode.INTERRUPTED, task)
+    code = report(desk.screen, outcome, as_json=as_json)
+    desk.note(task, outcome, delivered=task.state.ended)
+    if task.local and not task.done:
+        desk.screen.say(styled(("The call had no task, and ends here. The server may have acted on it.", "yellow")))
+    elif not task.done:
+        _say_how_to_return(desk, task)
+    elif code == ExitCode.NEEDS_INPUT and not task.local:
+        desk.screen.say(styled(("To answer, use a terminal. With --leave, a task that asks is left waiting.", "dim")))
+    return code
+
+
+def _say_how_to_return(desk: Desk, task: Task) -> None:
+    command = f"longcall attach {shlex.quote(desk.short_id(task))}"
+    desk.screen.say(styled(f"{task.tool} goes on. To come back to it: ", (command, "bold")))

@@ -1,0 +1,1 @@
+"""The server that `longcall demo` runs."""

@@ -1,13 +1,17 @@
 """Questions that are settled on longcall's own pages, and addresses that deliver an event."""
 
+import ipaddress
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
 from longcall.core import lifecycle
 from longcall.core.digest import digest
+from longcall.core.errors import QuestionRefused
 from longcall.core.journal import CallbackOpened, Slot
 from longcall.core.protocol import Json
 from longcall.core.questions import url_request
@@ -25,6 +29,23 @@ class Authorization:
     code: SecretStr
     code_verifier: SecretStr
     redirect_uri: str
+    issuer: str | None = None
+    """The `iss` that the provider added, if any. With several providers, check it before using the code."""
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def is_safe_address(url: str) -> bool:
+    """Whether nobody on the way can read what is sent there."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        return (parts.scheme == "https" and bool(host)) or (parts.scheme == "http" and is_loopback(host))
+    return False
 
 
 async def ask_secret(run: Run, branch: Branch, slot: Slot, message: str, timeout: float | None) -> SecretStr:
@@ -35,9 +56,11 @@ async def ask_secret(run: Run, branch: Branch, slot: Slot, message: str, timeout
 async def authorize(
     run: Run, branch: Branch, slot: Slot, message: str, url: str, timeout: float | None
 ) -> Authorization:
+    if not is_safe_address(url):
+        raise QuestionRefused("flow.authorize needs the provider's https:// address (or one on loopback).")
     content = await _submitted(run, branch, slot, message, timeout, Page("authorize", url))
     code, verifier = (SecretStr(run.secrets[content[name]]) for name in ("code", "code_verifier"))
-    return Authorization(code, verifier, content["redirect_uri"])
+    return Authorization(code, verifier, content["redirect_uri"], content.get("issuer"))
 
 
 async def secret(message: str, *, timeout: float | None = None) -> SecretStr:

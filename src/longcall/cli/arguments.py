@@ -9,9 +9,9 @@ from typing import Any
 
 from mcp_types import Tool
 
-from longcall.cli.values import alternatives, read_json, read_value
 from longcall.core.errors import ConfigurationError
 from longcall.core.protocol import Json
+from longcall.core.typed_values import alternatives, read_json, read_value
 
 
 def find_tool(name: str, tools: Sequence[Tool]) -> Tool:

@@ -11,10 +11,10 @@ from longcall.cli.exit_codes import ExitCode
 from longcall.cli.foreground import Foreground
 from longcall.cli.handles import SavedHandle
 from longcall.cli.outcomes import Outcome
-from longcall.cli.plaintext import one_line
 from longcall.cli.running import report
 from longcall.cli.screen import styled
 from longcall.client import Task
+from longcall.core.plaintext import one_line
 
 
 async def call(desk: Desk, tool_name: str, words: Sequence[str], *, detach: bool, as_json: bool) -> ExitCode:

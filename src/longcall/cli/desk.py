@@ -13,7 +13,6 @@ from mcp_types import ElicitRequestParams, ElicitResult
 from longcall.cli.handles import SavedHandle, private_folder, saved_handles, short_id
 from longcall.cli.links import open_in_browser
 from longcall.cli.outcomes import Outcome
-from longcall.cli.plaintext import one_line
 from longcall.cli.questions import Question
 from longcall.cli.screen import Interrupted, Screen, styled
 from longcall.cli.targets import Target
@@ -22,6 +21,7 @@ from longcall.client.credentials import hide_in_text, is_credential
 from longcall.client.task import SavedTask
 from longcall.client.task_client import BACKGROUND_SECONDS
 from longcall.core.errors import ConfigurationError
+from longcall.core.plaintext import one_line
 
 LOG_BYTES = 1024 * 1024
 

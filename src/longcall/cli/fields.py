@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from longcall.cli.plaintext import one_line, plain
 from longcall.cli.screen import Screen
-from longcall.cli.values import alternatives, as_typed, choices, read_value
 from longcall.cli.widgets import choose, heading, tick, type_in
 from longcall.core.forms import field_problem
+from longcall.core.plaintext import one_line, plain
 from longcall.core.protocol import Json
 from longcall.core.sensitive import secret_field
+from longcall.core.typed_values import alternatives, as_typed, choices, read_value
 
 _FORMATS = {
     "email": "an email address",

@@ -17,11 +17,11 @@ from longcall.cli.exit_codes import ExitCode
 from longcall.cli.foreground import request_cancel
 from longcall.cli.handles import LOST, SavedHandle, short_id
 from longcall.cli.outcomes import Outcome
-from longcall.cli.plaintext import one_line
 from longcall.cli.screen import Screen, styled
 from longcall.cli.targets import resolve_saved
 from longcall.client import TaskLost
 from longcall.core.errors import LongcallError
+from longcall.core.plaintext import one_line
 
 REFRESH_SECONDS = 20
 STOP_SECONDS = 10

@@ -17,9 +17,9 @@ from mcp_types import (
 
 from longcall.cli.exit_codes import ExitCode
 from longcall.cli.handles import LOST
-from longcall.cli.plaintext import plain
 from longcall.client import InputNeeded, OtherServer, Task, TaskCancelled, TaskFailed, TaskLost
 from longcall.core.errors import ConfigurationError, LongcallError
+from longcall.core.plaintext import plain
 from longcall.core.protocol import Json
 
 

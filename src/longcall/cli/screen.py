@@ -19,7 +19,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from longcall.cli.plaintext import one_line, plain
+from longcall.core.plaintext import one_line, plain
 
 T = TypeVar("T")
 

@@ -18,13 +18,13 @@ from longcall.cli.foreground import Foreground, describe, request_cancel
 from longcall.cli.handles import LOST, complete_id, saved_handles
 from longcall.cli.listing import task_table
 from longcall.cli.outcomes import Outcome
-from longcall.cli.plaintext import one_line
 from longcall.cli.screen import Interrupted, styled
 from longcall.cli.shell_completion import ShellCompleter
 from longcall.cli.shell_sessions import ShellSession
 from longcall.cli.widgets import STYLE, Escaped, choose, heading
 from longcall.client import Task
 from longcall.core.errors import ConfigurationError, LongcallError
+from longcall.core.plaintext import one_line
 
 COMMANDS = {
     "/tasks": "list this shell's tasks, and cancel one",

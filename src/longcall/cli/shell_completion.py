@@ -7,8 +7,8 @@ from mcp_types import Tool
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from longcall.cli.plaintext import one_line
-from longcall.cli.values import alternatives, as_typed, choices
+from longcall.core.plaintext import one_line
+from longcall.core.typed_values import alternatives, as_typed, choices
 
 
 class ShellCompleter(Completer):

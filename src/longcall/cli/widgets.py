@@ -9,8 +9,8 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.styles import Style
 
-from longcall.cli.plaintext import one_line
 from longcall.cli.screen import Interrupted, Screen, run_widget
+from longcall.core.plaintext import one_line
 
 STYLE = Style.from_dict(
     {

@@ -28,6 +28,7 @@ def seal(task_id: str, value: str) -> str:
 class Vault:
     def __init__(self, task_id: str) -> None:
         self.values: tuple[str, ...] = ()
+        self.spellings: tuple[str, ...] = ()
         self.unwritten: dict[str, str] = {}
         self._task_id = task_id
         self._values: dict[str, str] = {}
@@ -65,7 +66,7 @@ class Vault:
             return
         spellings = {spelling for each in (*self.values, value) for spelling in _spellings(each)}
         self._spelled_anyhow = _any_of(spellings)
-        self.values = (*self.values, value)
+        self.values, self.spellings = (*self.values, value), tuple(spellings)
         _open_vaults.add(self)
         _mask_all_logs()
 

@@ -24,6 +24,7 @@ from longcall.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from longcall.console.options import SignIn
     from longcall.core.journal import Caller
     from longcall.runtime.command import CommandFailed, CommandResult, run_command
     from longcall.runtime.hooks import OpenQuestion
@@ -42,6 +43,7 @@ _LAZY = {
     "CommandResult": "runtime.command",
     "run_command": "runtime.command",
     "serverless_app": "serverless",
+    "SignIn": "console.options",
     "Caller": "core.journal",
     "TaskServer": "task_server",
     "Workflow": "runtime.workflow",
@@ -65,6 +67,7 @@ __all__ = [
     "NoAnswer",
     "OpenQuestion",
     "QuestionRefused",
+    "SignIn",
     "StepError",
     "StepInterrupted",
     "StepTimeout",

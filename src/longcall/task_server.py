@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Unpack
-from urllib.parse import urlsplit
 
 import anyio
 import uvicorn
@@ -17,6 +16,8 @@ from mcp.server.lowlevel.server import LifespanResultT
 from mcp.server.mcpserver import MCPServer, RequestStateSecurity
 from starlette.applications import Starlette
 
+from longcall.console.options import SignIn
+from longcall.console.site import ConsoleSite
 from longcall.core.errors import ConfigurationError
 from longcall.core.home import function_host
 from longcall.core.settings import MIB, Settings
@@ -26,6 +27,7 @@ from longcall.runtime.background import log
 from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.hooks import QuestionHook
 from longcall.runtime.keys import keys
+from longcall.runtime.pages import is_loopback
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
 from longcall.server import command_log, http, large_results, requester
@@ -60,13 +62,18 @@ class TaskServer(MCPServer[LifespanResultT]):
         task_tools: bool = True,
         allowed_hosts: Collection[str] = (),
         allow_anonymous: bool = False,
+        console: bool = True,
+        sign_in: SignIn | None = None,
         questions_in_console: bool = False,
         **options: Any,
     ) -> None:
         """Takes all of `MCPServer`'s arguments, and any of longcall's `Settings` by name."""
         self.store, self.dispatch = store, dispatch
         self.public_url = public_url or os.environ.get("LONGCALL_PUBLIC_URL")
-        self.allowed_hosts, self.allow_anonymous = list(allowed_hosts), allow_anonymous
+        self.allowed_hosts, self.allow_anonymous = (
+            list(allowed_hosts),
+            allow_anonymous or os.environ.get("LONGCALL_ALLOW_ANONYMOUS") == "1",
+        )
         self.task_settings = Settings.load(
             {key: options.pop(key) for key in Settings.names() & set(options)}, os.environ
         )
@@ -89,6 +96,9 @@ class TaskServer(MCPServer[LifespanResultT]):
             codec, audience = StateCodec(), name or "mcp-server"
             options["request_state_security"] = RequestStateSecurity(codec=codec, ttl=STATE_SECONDS, audience=audience)
         super().__init__(name, *args, **options)
+        self.site = ConsoleSite(
+            self._running, enabled=console, public_url=self.public_url, auth=self.settings.auth, sign_in=sign_in
+        )
         self.middleware.append(partial(listen_middleware, self._running))
         self._lowlevel_server.lifespan = partial(self._lifespan, self._lowlevel_server.lifespan)
         self.resource(large_results.PAGE_URI, name="task_result")(self._read_result_page)
@@ -164,23 +174,26 @@ class TaskServer(MCPServer[LifespanResultT]):
     def streamable_http_app(self, **options: Any) -> Starlette:
         host = options.get("host", "127.0.0.1")
         auth = self.settings.auth
-        if not (http.is_loopback(host) or auth or self.allow_anonymous):
+        if not (is_loopback(host) or auth or self.allow_anonymous):
             raise ConfigurationError(
                 f"On {host}, anyone who can reach this machine could run its tools. Give the server auth=, or say "
-                "that this is intended with allow_anonymous=True (--allow-anonymous)."
+                "that this is intended with allow_anonymous=True (--allow-anonymous, LONGCALL_ALLOW_ANONYMOUS=1)."
             )
         if options.get("transport_security") is None:
             public = [auth.resource_server_url.host or ""] if auth and auth.resource_server_url else []
-            public += [urlsplit(self.public_url).hostname or ""] if self.public_url else []
             own = [] if host in ("0.0.0.0", "::") else [f"[{host}]" if ":" in host else host]
-            options["transport_security"] = http.host_checks([*own, *public, *self.allowed_hosts])
+            options["transport_security"] = http.host_checks(
+                [*own, *public, *self.site.public_hosts, *self.allowed_hosts]
+            )
         options.setdefault("max_request_body_size", self.task_settings.max_argument_bytes + MIB)
         app = super().streamable_http_app(**options)
         app.router.routes.append(http.delivery_route(self._running))
+        app.router.routes += self.site.routes(host, options["transport_security"].allowed_hosts)
         http.use_json_path(self.session_manager, self._served)
         return app
 
     async def run_streamable_http_async(self, *, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+        self.site.listens_on(host, port)
         await self._run_uvicorn(self.streamable_http_app(host=host, **options), host=host, port=port)
 
     async def _run_uvicorn(self, app: Starlette, *, host: str, port: int) -> None:
@@ -233,6 +246,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         service = Service(self.new_store(), self.new_dispatcher(), self._specs, self.task_settings, private=private)
         worker = service.worker
         worker.only_tools, worker.question_hooks = self.only_tools, self._question_hooks
+        worker.site = self.site
         worker.questions_in_console = self._questions_in_console
         return service
 
@@ -276,6 +290,9 @@ class TaskServer(MCPServer[LifespanResultT]):
             self._service = None
             raise
         log.info("Tasks are stored in %s", store.location)
+        await self.site.reopen()
+        if self.site.url:
+            log.info("The console is at %s (`longcall console` signs you in)", self.site.url)
         if not self._chosen_store():
             for path, live in namesakes(self.name, Path(store.location)):
                 log.warning("%d unfinished tasks of a server named %r are in another store: %s", live, self.name, path)
@@ -288,6 +305,7 @@ class TaskServer(MCPServer[LifespanResultT]):
     async def _close(self) -> None:
         if service := self._service:
             await self._drain()
+            await self.site.close()
             self._service = None
             await service.close()
 

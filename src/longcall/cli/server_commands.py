@@ -6,8 +6,11 @@ import typer
 
 commands = typer.Typer()
 
-ServerFile = Annotated[str, typer.Argument(help="A Python file with a TaskServer; FILE:NAME picks one of several.")]
+ServerFile = Annotated[
+    str, typer.Argument(help="A Python file with a TaskServer (FILE:NAME picks one), or a .toml file.")
+]
 StoreUrl = Annotated[str | None, typer.Option(help="Where tasks are kept, such as sqlite:///tasks.db.")]
+PublicUrl = Annotated[str | None, typer.Option(help="The address at which browsers reach the server.")]
 DispatchUrl = Annotated[str | None, typer.Option(help="What decides where tasks run. [default: local]")]
 
 
@@ -19,6 +22,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     store: StoreUrl = None,
     dispatch: DispatchUrl = None,
+    public_url: PublicUrl = None,
     worker: Annotated[bool, typer.Option(help="Run tasks too, or leave them to `longcall worker`.")] = True,
     allowed_host: Annotated[list[str] | None, typer.Option(help="A name by which clients reach the server.")] = None,
     allow_anonymous: Annotated[
@@ -32,7 +36,9 @@ def serve(
         raise typer.BadParameter("Choose one of --port and --stdio.")
     with serving.clear_errors():
         server = serving.load_server(file)
-        serving.configure(server, store, dispatch, None if worker else (), allowed_host or (), allow_anonymous)
+        serving.configure(
+            server, store, dispatch, public_url, None if worker else (), allowed_host or (), allow_anonymous
+        )
         if stdio:
             serving.run(server, "stdio")
         else:
@@ -44,6 +50,7 @@ def worker(
     file: ServerFile,
     store: StoreUrl = None,
     dispatch: DispatchUrl = None,
+    public_url: PublicUrl = None,
     tool: Annotated[list[str] | None, typer.Option(help="Run only this tool's tasks; may be repeated.")] = None,
 ) -> None:
     """Run a file's tasks without serving clients."""
@@ -51,5 +58,5 @@ def worker(
 
     with serving.clear_errors():
         server = serving.load_server(file)
-        serving.configure(server, store, dispatch, tool)
+        serving.configure(server, store, dispatch, public_url, tool)
         serving.run(server, "worker")

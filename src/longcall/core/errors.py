@@ -44,6 +44,10 @@ class StoreUnavailable(StoreError):
     """The store did not take a request just now. Trying again is safe."""
 
 
+class WriteInDoubt(StoreUnavailable):
+    """The write was sent and got no reply. Repeating the very same write is safe, and tells how it went."""
+
+
 class QuestionRefused(LongcallError):
     """A tool tried to ask something that must not be sent to a client."""
 

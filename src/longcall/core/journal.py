@@ -84,6 +84,7 @@ class Answered(_Entry, frozen=True):
     response: Json | None
     """None when the question timed out."""
     by: str = ""
+    by_name: str = ""
     via: str = ""
 
 

@@ -299,7 +299,6 @@ def _end(task: Task, now: float, outcome: Outcome) -> Change:
         worker=None,
         questions=(),
         secrets={},
-        callbacks={},
         blocked=False,
         # Stays due until the next in the lane has been woken, so a crash in between strands nobody.
         due_at=URGENT if task.lane else None,

@@ -109,7 +109,7 @@ class QStashDispatcher(Dispatcher):
         await janitor.recover(worker.ledger, worker.presence, worker.settings)
         for task in await self._store.overdue(self._store.now() - LATE_SECONDS, SWEEP_BATCH):
             await self.polled(task)
-        await janitor.purge(self._store, worker.settings)
+        await janitor.purge(self._store, worker.settings.retention_seconds)
         return True
 
     async def _publish(self, task: Task, at: float, occasion: str) -> bool:

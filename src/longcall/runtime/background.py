@@ -23,7 +23,7 @@ class Background:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    def every(self, seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
         async def repeat() -> None:
             while True:
                 await logged(chore())

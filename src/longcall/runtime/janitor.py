@@ -32,7 +32,10 @@ async def recover(ledger: Ledger, presence: Presence, settings: Settings) -> Non
         await presence.forget(dead)
 
 
-async def purge(store: Store, settings: Settings) -> None:
-    while removed := await store.purge(store.now() - settings.retention_seconds, PURGE_BATCH):
+async def purge(store: Store, older_than_seconds: float) -> int:
+    count = 0
+    while removed := await store.purge(store.now() - older_than_seconds, PURGE_BATCH):
+        count += len(removed)
         for task_id in removed:
             log_file(store, task_id).unlink(missing_ok=True)
+    return count

@@ -123,9 +123,6 @@ class Ledger:
                         _settle(request, error)
                 await asyncio.sleep(OUTAGE_RETRY_SECONDS)
                 continue
-            if outage and stored == change.task:  # an earlier try went through, and only its reply was lost
-                await self._announce(task, change)
-                break
             task = stored
             self._notify(Change(task))
             change, refusals = self._fold(task, batch)

@@ -12,15 +12,22 @@ from functools import partial
 from msgspec.structs import replace
 
 from longcall.core import lifecycle
-from longcall.core.errors import CallConflict, ConfigurationError, LimitExceeded, StoreUnavailable, UnknownTask
+from longcall.core.errors import (
+    CallConflict,
+    ConfigurationError,
+    LimitExceeded,
+    StoreUnavailable,
+    UnknownTask,
+    WriteInDoubt,
+)
 from longcall.core.journal import Call
 from longcall.core.lifecycle import Change
 from longcall.core.protocol import Json
 from longcall.core.settings import Settings
 from longcall.core.status import Snapshot
-from longcall.core.task import Hold, Task
+from longcall.core.task import Hold, Stop, Task
 from longcall.runtime import janitor, telemetry
-from longcall.runtime.background import Background, logged
+from longcall.runtime.background import Background, logged, when_available
 from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.ledger import Ledger
 from longcall.runtime.presence import Presence
@@ -94,7 +101,7 @@ class Service:
             return
         self._chores.every(RECOVER_SECONDS, recover)
         purge_seconds = min(60, self.settings.retention_seconds / 2)
-        self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings))
+        self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings.retention_seconds))
         self._chores.every(MEASURE_SECONDS, partial(telemetry.measure_backlog, self.store))
 
     async def drain(self) -> None:
@@ -213,11 +220,15 @@ class Service:
         if claimed:
             task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
             self.worker.slots.take(tool)
+        change = Change(task, (new.call,))
         try:
-            earlier = await self.ledger.create(Change(task, (new.call,)))
+            earlier = await self.ledger.create(change)
             if claimed and earlier is None:
                 claimed = False
                 self.worker.start(tool, task, [new.call])
+        except WriteInDoubt:
+            self._creations.spawn(logged(self._settle_doubt(tool, change)))
+            raise
         finally:
             if claimed:
                 self.worker.slots.give_back(tool)
@@ -227,6 +238,18 @@ class Service:
                 "Repeat that call exactly, or use a new value."
             )
         return earlier or task
+
+    async def _settle_doubt(self, tool: TaskTool, change: Change) -> None:
+        """The caller was told to try again, though the task may have been stored."""
+        task = change.task
+        if await when_available(partial(self.ledger.create, change)):
+            return
+        if not task.unique_key:  # the next try makes a task of its own, so this one must not run
+            stop = partial(lifecycle.request_stop, stop=Stop("cancelled", "Its caller never got the handle"))
+            task = await self.ledger.apply(task, stop, patient=True)
+        if change.task.worker and lifecycle.holds_lease(task, change.task.lease):
+            self.worker.slots.take(tool)
+            self.worker.start(tool, task, None)
 
     async def _is_alive(self, worker_id: str) -> bool:
         return worker_id == self.presence.id or any(each.id == worker_id for each in await self.presence.living())

@@ -1,9 +1,7 @@
 """longcall's additions to the SDK's Streamable HTTP transport."""
 
 import asyncio
-import ipaddress
 from collections.abc import Awaitable, Callable, Collection, Container
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -80,12 +78,6 @@ async def wait_for_hang_up(request: Any) -> None:
         await asyncio.Future()
     while (await request.receive())["type"] != "http.disconnect":
         pass
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def host_checks(hosts: Collection[str]) -> TransportSecuritySettings:

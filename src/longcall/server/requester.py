@@ -9,6 +9,7 @@ from mcp.server.context import ServerRequestContext
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from longcall.core.accounts import account
 from longcall.core.digest import digest
 from longcall.core.errors import ConfigurationError
 from longcall.core.journal import Caller
@@ -17,11 +18,6 @@ from longcall.core.sensitive import names_a_secret
 
 RequestContext = ServerRequestContext[Any, Any]
 _CREDENTIAL_HEADERS = {"authorization", "proxy-authorization", "cookie"}
-
-
-def account(issuer: str | None, subject: str | None, client_id: str | None) -> str:
-    """One user is one account whichever client they use. Without a subject, the client is the account."""
-    return json.dumps(["user", issuer, subject] if subject else ["client", issuer, client_id])
 
 
 def owner() -> str:

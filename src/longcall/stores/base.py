@@ -41,7 +41,8 @@ decode_worker = msgspec.json.Decoder(WorkerRecord).decode
 class Store(ABC):
     """One server's tasks. Servers with different namespaces share a database without seeing each other.
 
-    A write returns only once it is durable. Any method may raise `StoreUnavailable`.
+    A write returns only once it is durable. Any method may raise `StoreUnavailable`, which means that nothing was
+    stored, and `create` and `replace` also `WriteInDoubt`. `replace` keeps or frees a `unique_key`, and never sets one.
     """
 
     namespace: str

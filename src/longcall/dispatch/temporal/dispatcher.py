@@ -19,6 +19,7 @@ SWEEP_SECONDS = 5
 SWEEP_BATCH = 200
 RESEND_SECONDS = 600
 RECHECK_LEASE_SECONDS = 2
+SHORTEST_TIMER_SECONDS = 1  # Temporal keeps none shorter, so the next slice waits those out
 
 
 class TemporalDispatcher(Dispatcher):
@@ -119,7 +120,10 @@ class TemporalDispatcher(Dispatcher):
             return Next(finished=True)
         if task.worker:  # until its worker ends it, or is found to be dead
             return Next(seconds=RECHECK_LEASE_SECONDS)
-        return Next(seconds=None if task.due_at is None else max(task.due_at - self._store.now(), 0))
+        if task.due_at is None:
+            return Next()
+        seconds = task.due_at - self._store.now()
+        return Next(seconds=seconds if seconds > SHORTEST_TIMER_SECONDS else 0)
 
 
 class _FreeSlots(temporal.CustomSlotSupplier):

@@ -137,7 +137,11 @@ class SqliteStore(Store):
         return Backlog(depth, now - (oldest or now))
 
     async def namespaces(self) -> list[str]:
-        query = "SELECT namespace FROM tasks WHERE ?1 IS NOT NULL UNION SELECT namespace FROM workers"
+        query = (  # hops from name to name, where DISTINCT would walk a whole index
+            "WITH RECURSIVE names(name) AS (SELECT min(namespace) FROM tasks UNION ALL"
+            " SELECT (SELECT min(namespace) FROM tasks WHERE namespace > name) FROM names WHERE name IS NOT NULL)"
+            " SELECT name FROM names WHERE name IS NOT NULL AND ?1 IS NOT NULL UNION SELECT namespace FROM workers"
+        )
         return sorted(name for (name,) in self._read(query))
 
     async def count_live(self, owner: str) -> int:

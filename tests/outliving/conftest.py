@@ -1,0 +1,1 @@
+from tests.outliving.stdio_client import launch  # noqa: F401

@@ -86,8 +86,7 @@ async def run_command(
     request = {"args": words, "cwd": cwd and _text("cwd", cwd), "env": _environment(run, env or {})}
     store, worker = run.worker.ledger.store, run.worker.presence.id
     markers = store.folder / "commands"
-    show = partial(run.report_progress, None, None)
-    output = Output(log_file(store, run.task.id), show, lambda: run.secrets.values, run.secrets.mask)
+    output = Output(log_file(store, run.task.id), partial(run.report_progress, None, None), run.secrets)
 
     def run_and_log() -> CommandResult:
         program = Path(words[0]).name  # its arguments may hold an answer or a credential

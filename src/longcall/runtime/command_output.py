@@ -1,29 +1,24 @@
 """Where a command's output goes: all of it to the log, its end to the tail, and its last line to the status."""
 
 import codecs
-import re
 import time
 from collections.abc import Callable, Collection
+from itertools import dropwhile, islice
+from operator import not_
 from pathlib import Path
 
+from longcall.core.plaintext import plain
 from longcall.runtime.background import log
+from longcall.runtime.vault import Vault
 
 TAIL_CHARS = 16_000
 STATUS_SECONDS = 0.1
 MOST_HELD_CHARS = 1024 * 1024
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]?|\][^\a\x1b\n]*(?:\a|\x1b\\)?|[ -/]*[0-~]?)")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class Output:
-    def __init__(
-        self,
-        log_path: Path,
-        show: Callable[[str], None],
-        secrets: Callable[[], Collection[str]],
-        mask: Callable[[str], str],
-    ) -> None:
-        self._log_path, self._show, self._secrets, self._mask = log_path, show, secrets, mask
+    def __init__(self, log_path: Path, show: Callable[[str], None], secrets: Vault) -> None:
+        self._log_path, self._show, self._secrets = log_path, show, secrets
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._held = self._recent = self._log_fault = ""
         self._is_shown, self._next_status = True, 0.0
@@ -31,14 +26,15 @@ class Output:
     def note(self, words: str) -> None:
         """A line of longcall's own in the log."""
         line_end = "\n" if self._recent[-1:] not in ("", "\n") else ""
-        self._write(f"{line_end}[{self._mask(words)}]\n")
+        self._write(f"{line_end}[{self._secrets.mask(words)}]\n")
 
     def feed(self, data: bytes, *, final: bool = False) -> None:
         """Takes the next bytes, or none, to let a status that was not yet due go out."""
         if data or final:
             text = self._held + self._decoder.decode(data, final)
-            cut = len(text) if final or len(self._held) > MOST_HELD_CHARS else safe_cut(text, self._secrets())
-            text, self._held = self._mask(text[:cut]), text[cut:]
+            must_pass = final or len(self._held) > MOST_HELD_CHARS
+            cut = len(text) if must_pass else safe_cut(text, self._secrets.spellings)
+            text, self._held = self._secrets.mask(text[:cut]), text[cut:]
             self._write(text)
             self._recent, self._is_shown = (self._recent + text[-TAIL_CHARS:])[-TAIL_CHARS:], False
         if not self._is_shown and (final or time.monotonic() >= self._next_status):
@@ -51,9 +47,9 @@ class Output:
 
     def _last_lines(self, count: int) -> str:
         """As a terminal would leave them: no colours or control characters, and of a redrawn line its last state."""
-        lines = _ESCAPES.sub("", self._recent).rstrip().split("\n")[-count:]
-        text = "\n".join(_CONTROLS.sub("", line.rstrip().rpartition("\r")[2]) for line in lines)
-        return self._mask(text)  # a secret with a colour code in its middle is whole only now
+        lines = (plain(line).rstrip().rpartition("\n")[2] for line in reversed(self._recent.split("\n")))
+        text = "\n".join(reversed(list(islice(dropwhile(not_, lines), count))))
+        return self._secrets.mask(text)  # a secret with a colour code in its middle is whole only now
 
     def _write(self, text: str) -> None:
         if self._log_fault:

@@ -70,7 +70,7 @@ class Host:
     def _freeze(self) -> None:
         """As in a real crash, nothing that running code does from now on counts."""
         worker = self.server._running().worker
-        worker.draining = True
+        worker.only_tools = ()
         for run in list(worker.runs):
             run.seal(None)
 

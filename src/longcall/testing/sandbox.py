@@ -66,9 +66,6 @@ class Sandbox:
         """Where `crash_at_every_step` crashed this sandbox's server, if it has."""
         return self.host.store.crash
 
-    def has_tool(self, name: str) -> bool:
-        return name in self.host.server._specs
-
     async def run(self, tool: str, arguments: Mapping[str, Any] | None = None, *, answers: Answers = ()) -> SandboxTask:
         """`start`, then `finish`."""
         return await (await self.start(tool, arguments, answers=answers)).finish()
@@ -112,7 +109,7 @@ class Sandbox:
         deadline, earlier = time.monotonic() + self._patience_seconds, None
         # Twice the same, since one task's end can wake another that was looked at before it.
         while (records := await self.host.use(self._records)) != earlier:
-            busy = [record for record in records if self._is_busy(record)]
+            busy = [record for record in records if self.is_busy(record)]
             earlier = None if busy else records
             if busy and time.monotonic() > deadline:
                 raise AssertionError(
@@ -128,11 +125,12 @@ class Sandbox:
     async def _records(self, client: Client) -> list[Task]:
         return [record for task_id in list(self._tasks) if (record := await self.host.store.get(task_id))]
 
-    def _is_busy(self, record: Task) -> bool:
+    def is_busy(self, record: Task) -> bool:
         if record.worker:  # a plain task stays in memory while it asks
             return record.is_workflow or not record.questions
-        postponed = record.crashes > 0 and not record.end
-        return self.has_tool(record.tool) and record.due_at is not None and (record.due_at <= self.now or postponed)
+        if record.due_at is None or record.tool not in self.host.server._specs:
+            return False
+        return record.due_at <= self.now or record.crashes > 0  # a suspect's start is put off by a moment
 
     async def _elicit(self, context: object, params: ElicitRequestParams) -> ElicitResult:
         """Takes the questions that resolvers ask before the task exists."""

@@ -97,7 +97,9 @@ class SandboxTask:
                     await self._respond(question, answer)
             elif self.record.due_at is not None and (seconds := self.record.due_at - self._sandbox.now) > 0:
                 await self._sandbox.advance(seconds)
-            elif self.record.due_at is None or not self._sandbox.has_tool(self.record.tool):
+            elif self._left_to_time_out and self.record.worker and not self.record.is_workflow:
+                raise AssertionError(f"The clock cannot time out a plain task's question: {self!r}.")
+            elif not self._sandbox.is_busy(self.record) and not self.record.end:
                 raise AssertionError(f"Neither an answer nor time will move {self!r}.")
         return self
 

@@ -1,6 +1,7 @@
 """`longcall` as a person meets it: in a pseudo-terminal whose screen is emulated, or in a pipe."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -59,7 +60,7 @@ class Terminal:
 
     def choose(self, label: str) -> Self:
         """Moves down the open menu to this row, and presses Enter."""
-        self.sees("↑↓ move").sees(label)
+        self.until(lambda: "↑↓ move" in self.text and re.search(rf"^  [ >] {re.escape(label)}", self.text, re.M))
         while not (row := self._menu_row()).startswith(label):
             self.press(DOWN).until(lambda: self._menu_row() not in ("", row))
         return self.press(ENTER)

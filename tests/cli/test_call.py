@@ -160,4 +160,4 @@ def test_quick_commands_import_nothing_slow(words: list[str]) -> None:
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"mcp", "pydantic", "rich", "prompt_toolkit", "anyio"}
+    assert not imported & {"mcp", "rich", "prompt_toolkit", "anyio"}

@@ -32,6 +32,10 @@ def hide_in_text(text: str) -> str:
 def hide_in_words(words: Sequence[str]) -> list[str]:
     """As `hide_in_text`, and the word after an option such as `--token` too."""
     return [
-        HIDDEN if re.fullmatch(r"--?[\w-]+", before) and is_credential(before) else hide_in_text(word)
+        HIDDEN if _takes_a_credential(before) and not word.startswith("--") else hide_in_text(word)
         for before, word in zip(["", *words], words, strict=False)
     ]
+
+
+def _takes_a_credential(word: str) -> bool:
+    return re.fullmatch(r"--?(?!-|no-)[\w-]+", word) is not None and is_credential(word)

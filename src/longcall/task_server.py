@@ -30,7 +30,7 @@ from longcall.runtime.keys import keys
 from longcall.runtime.pages import is_loopback
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
-from longcall.server import command_log, http, large_results, requester
+from longcall.server import command_log, http, large_results, requester, stdio, stdio_launcher
 from longcall.server.calls import Calls
 from longcall.server.extension import TasksExtension
 from longcall.server.holds import Holds
@@ -62,6 +62,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         task_tools: bool = True,
         allowed_hosts: Collection[str] = (),
         allow_anonymous: bool = False,
+        outlive_client: bool | None = None,
         console: bool = True,
         sign_in: SignIn | None = None,
         questions_in_console: bool = False,
@@ -82,7 +83,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         self._questions_in_console = questions_in_console
         self._question_hooks: list[QuestionHook] = []
         self._identity = [_source_file()]
-        self._is_stdio = False
+        self._is_stdio, self._outlive_client = False, outlive_client
         self._served: dict[str, ServedTool] = {}
         self._specs: dict[str, TaskTool] = {}
         self._service: Service | None = None
@@ -161,15 +162,15 @@ class TaskServer(MCPServer[LifespanResultT]):
         }
         if transport not in serve:
             raise ValueError(f"Unknown transport: {transport}")
+        if transport == "stdio":
+            stdio_launcher.hand_over(self._outlive_client)
         anyio.run(partial(serve[transport], **options), backend_options={"use_uvloop": sys.platform != "win32"})
 
     async def run_stdio_async(self) -> None:
         self._is_stdio = True
         self._identity[1:] = [os.getcwd(), "stdio", *sys.argv[1:]]
         await self._check_start()
-        with suppress(NotImplementedError, RuntimeError, ValueError):  # Windows, or not the main thread
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._on_sigterm)
-        await super().run_stdio_async()
+        await stdio.serve(self._lowlevel_server, self._running, self._drain, self._outlive_client)
 
     def streamable_http_app(self, **options: Any) -> Starlette:
         host = options.get("host", "127.0.0.1")
@@ -300,7 +301,7 @@ class TaskServer(MCPServer[LifespanResultT]):
     async def _drain(self) -> None:
         if self._service:
             await self._service.drain()
-        self._holds.end_all()
+        await self._holds.end_all()
 
     async def _close(self) -> None:
         if service := self._service:
@@ -308,15 +309,6 @@ class TaskServer(MCPServer[LifespanResultT]):
             await self.site.close()
             self._service = None
             await service.close()
-
-    def _on_sigterm(self) -> None:
-        async def drain_and_exit() -> None:
-            async with self._opening:
-                await self._close()
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the thread that reads stdin cannot be stopped otherwise
-            signal.raise_signal(signal.SIGTERM)
-
-        self._exiting = asyncio.create_task(drain_and_exit())
 
     async def _read_result_page(self, task_id: str, page: int) -> str:
         """One page of a task's result that was too large for one reply."""

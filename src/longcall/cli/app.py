@@ -2,7 +2,14 @@
 
 import typer
 
-from longcall.cli import admin_commands, client_commands, console_commands, install_commands, server_commands
+from longcall.cli import (
+    admin_commands,
+    client_commands,
+    console_commands,
+    install_commands,
+    server_commands,
+    wrap_commands,
+)
 
 app = typer.Typer(
     help="Durable MCP tasks that can ask a person something halfway.",
@@ -12,6 +19,7 @@ app = typer.Typer(
 )
 app.add_typer(server_commands.commands)
 app.add_typer(client_commands.commands)
+app.add_typer(wrap_commands.commands)
 app.add_typer(install_commands.commands)
 app.add_typer(console_commands.commands)
 app.add_typer(admin_commands.commands, name="admin")

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from longcall.cli.wrap_commands import hand_over
+
 commands = typer.Typer()
 
 ServerFile = Annotated[
@@ -30,10 +32,12 @@ def serve(
     ] = False,
 ) -> None:
     """Serve a file's TaskServer at http://127.0.0.1:PORT/mcp, or over stdio."""
-    from longcall.cli import serving
-
     if stdio and port is not None:
         raise typer.BadParameter("Choose one of --port and --stdio.")
+    if stdio:
+        hand_over()
+    from longcall.cli import serving
+
     with serving.clear_errors():
         server = serving.load_server(file)
         serving.configure(

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from longcall.core.errors import LeaseLost, LimitExceeded, TaskEnded, UnknownTask
 from longcall.core.journal import Answered, Asked, Entry, EventSent, Round, StepStarted
 from longcall.core.protocol import INTERNAL_ERROR, Json, Status
-from longcall.core.task import URGENT, Hold, Question, Report, Stop, Task
+from longcall.core.task import URGENT, Question, Report, Stop, Task
 
 CANCEL = Stop("cancelled", "Cancelled")
 CUT_OFF = "The server stopped while this task was running. It may have had effects, and was not run again"
@@ -104,8 +104,8 @@ def send_event(task: Task, now: float, name: str, value: object, max_entries: in
 def request_stop(task: Task, now: float, stop: Stop) -> Change:
     if task.end or task.stop:
         return Change(task)
-    # A cancel is also a wake-up from the caller: polling speeds up again, and a retried call starts afresh.
-    task = _change(task, stop=stop, questions=(), join_key=None, answered_at=now, updated_at=now).task
+    join_key = None if stop.status == "cancelled" else task.join_key  # after a cancel, the same call starts afresh
+    task = _change(task, stop=stop, questions=(), join_key=join_key, answered_at=now, updated_at=now).task
     return Change(task) if task.worker else _free(task, now, URGENT)
 
 
@@ -120,8 +120,8 @@ def adopt(task: Task, now: float, home: str) -> Change:
     return Change(task) if task.home == home else _change(task, home=home)
 
 
-def set_hold(task: Task, now: float, hold: Hold | None) -> Change:
-    return Change(task) if task.hold == hold or not task.join_key else _change(task, hold=hold)
+def end_hold(task: Task, now: float) -> Change:
+    return _change(task, hold=None) if task.hold else Change(task)
 
 
 def mark_delivered(task: Task, now: float) -> Change:

@@ -15,21 +15,29 @@ _SECRET = re.compile(
         \w*(?:password|passwd|passphrase|passcode)s? | pass\ (?:word|phrase|code) | pwd | credentials? | creds
       | (?:db|database|user|admin|root|smtp|login)\ (?:pass|pw) | \w*secret | jwt | bearer | t?otp(?:\ code)?
       | (?:api|access|secret|private|ssh|signing|encryption|master|license|licence|auth|app|account|deploy
-          |openai|anthropic|stripe|aws)\ ?keys?
+          |subscription|openai|anthropic|gemini|stripe|aws)\ ?keys?
       | (?:api|access|auth|bearer|refresh|session)\ ?tokens?
-      | (?<!max\ )(?<!per\ )(?<!page\ )(?<!stop\ )(?<!next\ )(?<!eos\ )(?<!pad\ )(?<!design\ )token
-      | (?:card|cc|routing|bank\ account)\ ?(?:number|num|no) | (?:credit|debit|payment)\ ?card | card\ expiry
-      | cv[vc](?:\ 2)? | iban | pin(?:\ (?:code|number))? | (?:seed|recovery)\ phrase
-      | (?:security|recovery|verification|mfa|2\ fa|one\ time)\ code
-    )(?:\ (?:value|string|text|again|confirm|confirmation|repeat|input|here|below|\d+))*$""",
+      | (?<!max\ )(?<!per\ )(?<!page\ )(?<!stop\ )(?<!next\ )(?<!eos\ )(?<!pad\ )(?<!design\ )
+        (?<!continuation\ )(?<!pagination\ )token
+      | (?:github|gitlab)\ pat | ^authorization | (?:session|auth)\ cookie | mnemonic
+      | (?:card|cc|routing|bank\ account)\ ?(?:number|num|no) | (?:credit|debit|payment)\ ?card
+      | card\ expir(?:y|ation)(?:\ date)?
+      | cv[vc](?:\ 2)? | iban | (?<!gpio\ )pin(?:\ (?:code|number))? | (?:seed|recovery)\ phrase
+      | (?:security|recovery|backup|verification|mfa|2\ fa|two\ factor|one\ time)\ code
+    )(?:\ (?:value|string|text|again|confirm|confirmation|repeat|input|here|below|now|json|pem|header
+        |prod|production|staging|dev|\d+))*$""",
     re.VERBOSE,
 )
 # A label's noun comes before these: "token for the registry", "password (optional)".
-_QUALIFIER = re.compile(r"\s(?:for|of|to|from|so|that|which|with|in|on|and|or)\s|[(),:;.?!\n]", re.IGNORECASE)
+_QUALIFIER = re.compile(r"(?<!sign)(?<!log)\s(?:for|of|to|from|so|that|which|with|in|on)\s|[(),:;.?!\n]", re.IGNORECASE)
+_EITHER = re.compile(r"\s(?:and|or)\s", re.IGNORECASE)
 _REQUEST = re.compile(
-    r"(?<!not )(?<!n't )(?<!never )\b(?:enter|paste|type|provide|supply|give|what is|what's)\s+([^\n]{1,80})",
+    r"(?<!not )(?<!n't )(?<!never )\b"
+    r"(?:enter|paste|type|input|confirm(?= your)|provide|supply|give|need|what is|what's)\s+([^\n]{1,80})",
     re.IGNORECASE,
 )
+# A request without a verb: "Password for db:", "Your API key, please", "A token is required".
+_PROMPT = re.compile(r"^([^\n.]{1,60}?)(?::\s*$|,? please\W*$| is (?:required|needed))", re.IGNORECASE)
 
 
 def names_a_secret(label: str) -> bool:
@@ -40,7 +48,7 @@ def names_a_secret(label: str) -> bool:
 @lru_cache(maxsize=1024)
 def _names_a_secret(label: str) -> bool:
     phrase = _QUALIFIER.split(label.replace("_", " "), maxsplit=1)[0]
-    return _SECRET.search(" ".join(_WORD.findall(phrase)).lower()) is not None
+    return any(_SECRET.search(" ".join(_WORD.findall(part)).lower()) for part in _EITHER.split(phrase))
 
 
 def secret_field(message: str, schema: Json) -> str | None:
@@ -61,4 +69,4 @@ def _is_typed_in(field: Json) -> bool:
 
 
 def _requests_one(text: str) -> bool:
-    return any(names_a_secret(wanted) for wanted in _REQUEST.findall(text))
+    return any(map(names_a_secret, _REQUEST.findall(text) + _PROMPT.findall(text)))

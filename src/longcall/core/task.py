@@ -53,7 +53,7 @@ class Stop(Struct, frozen=True):
 
 
 class Hold(Struct, frozen=True):
-    """A plain call that is waiting for this task's result right now."""
+    """The plain call that started a task, while it still waits for the result."""
 
     worker: str
     until: float

@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from longcall.core.errors import ConfigurationError, LimitExceeded, ReplayMismatch
+from longcall.core.errors import ConfigurationError, EventTimeout, LimitExceeded, NoAnswer, ReplayMismatch
 from longcall.core.journal import Interrupted, Slot
+from longcall.runtime.finally_blocks import in_finally_block
 from longcall.runtime.run import Run
 
 REPLAYED_INTERRUPTION_SLACK_SECONDS = 30
@@ -32,6 +33,7 @@ class Branch:
     fork: Fork | None = None
     handling: BaseException | None = None
     """The exception that was being handled when it was started."""
+    in_finally: bool = False
     _uses: dict[str, tuple[int, asyncio.Task[Any] | None]] = field(default_factory=dict)
 
     def slot(self, name: str, *, any_task: bool = False) -> Slot:
@@ -56,7 +58,16 @@ class Branch:
 
     @property
     def is_cleaning_up(self) -> bool:
-        return is_cancellation(self.handling) or is_cancellation(sys.exception())
+        """Whether the code is handling a cancellation, or is in a `finally` block."""
+        return (
+            is_cancellation(self.handling) or is_cancellation(sys.exception()) or self.in_finally or in_finally_block()
+        )
+
+    @property
+    def is_rolling_back(self) -> bool:
+        """Whether the code is handling a failure, as opposed to a wait that came to nothing."""
+        errors = (self.handling, sys.exception())
+        return any(error is not None and not isinstance(error, NoAnswer | EventTimeout) for error in errors)
 
     @property
     def is_handling_error(self) -> bool:
@@ -82,7 +93,7 @@ def is_cancellation(error: BaseException | None) -> bool:
 
 
 async def refuse_if_stopped(run: Run, cleaning_up: bool) -> None:
-    """After a stop, only code that is handling the cancellation may do anything new."""
+    """After a stop, only clean-up may do anything new."""
     if run.task.stop and not cleaning_up:
         run.was_interrupted = True
         raise asyncio.CancelledError
@@ -91,15 +102,15 @@ async def refuse_if_stopped(run: Run, cleaning_up: bool) -> None:
 
 
 @asynccontextmanager
-async def operation(run: Run, branch: Branch, slot: Slot) -> AsyncIterator[None]:
-    """Surrounds an operation that the journal does not already settle."""
-    await refuse_if_stopped(run, branch.is_cleaning_up)
+async def operation(run: Run, branch: Branch, slot: Slot, *, is_cleanup: bool = False) -> AsyncIterator[None]:
+    """Surrounds an operation that the journal does not already settle. A stop neither refuses nor cancels clean-up."""
+    await refuse_if_stopped(run, is_cleanup)
     if run.task.entries >= (limit := run.settings.max_journal_entries):
         cause = f"The journal is full at the {label(slot[1])}: the limit (max_journal_entries) is {limit:,} entries"
         await run.fail(LimitExceeded(cause))
     task, began = asyncio.current_task(), time.monotonic()
     assert task is not None
-    run.in_operation.add(task)
+    run.in_operation[task] = is_cleanup
     try:
         if earlier := run.history.interrupted.get(slot):
             await _await_same_interruption(run, branch, earlier)
@@ -111,12 +122,13 @@ async def operation(run: Run, branch: Branch, slot: Slot) -> AsyncIterator[None]
             run.meter.resume_now()
         raise
     finally:
-        run.in_operation.discard(task)
+        del run.in_operation[task]
 
 
 async def _await_same_interruption(run: Run, branch: Branch, earlier: Interrupted) -> None:
     """The code once went on without this operation's result, so whatever cancelled it then must do so again."""
     run.history.take_step(earlier.slot)
+    await refuse_if_stopped(run, cleaning_up=False)
     patience = earlier.seconds + REPLAYED_INTERRUPTION_SLACK_SECONDS
     failures = [fork.failed for fork in branch.forks] if not earlier.slot[1].startswith("step:") else []
     failed, _ = await asyncio.wait([*failures, asyncio.Future[None]()], timeout=patience, return_when="FIRST_COMPLETED")

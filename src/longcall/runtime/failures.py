@@ -16,7 +16,9 @@ MAX_PART_BYTES = 64 * 1024
 
 def store_error(error: Exception, vault: Vault) -> Json:
     """Keeps the class, the message, and those arguments and attributes that can be stored."""
-    message = clip(str(error), 8000)
+    message = type(error).__name__
+    with suppress(Exception):  # its `__str__` is the author's
+        message = clip(str(error), 8000)
     stored = {
         "classes": [class_name(kind) for kind in type(error).__mro__ if issubclass(kind, Exception)],
         "message": to_stored(message, vault),

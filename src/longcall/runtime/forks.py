@@ -7,6 +7,7 @@ from typing import Any
 
 from longcall.core.journal import Passed, Slot
 from longcall.runtime.branch import Branch, Fork, branch_var, is_cancellation
+from longcall.runtime.finally_blocks import in_finally_block
 from longcall.runtime.run import Run
 
 
@@ -23,6 +24,7 @@ class FanOut:
         self._run, self._slot, self._start, self._tolerant = run, slot, start, tolerant
         self._fork = Fork(parent)
         self._handling = parent.handling if is_cancellation(parent.handling) else sys.exception() or parent.handling
+        self._in_finally = parent.in_finally or in_finally_block()
         self._prefix = f"{slot[0]}{slot[1]}.{slot[2]}:"
         self._halted = run.history.passed.get(slot)
         self._limit = self._halted.choice if self._halted and self._halted.choice is not None else count
@@ -69,7 +71,7 @@ class FanOut:
 
     async def _run_items(self, index: int) -> None:
         while index < self._limit:
-            branch_var.set(Branch(f"{self._prefix}{index}/", self._fork, self._handling))
+            branch_var.set(Branch(f"{self._prefix}{index}/", self._fork, self._handling, self._in_finally))
             try:
                 self._results[index] = await self._start(index)
             except (Exception, asyncio.CancelledError, BaseExceptionGroup) as error:

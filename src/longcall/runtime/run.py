@@ -46,7 +46,8 @@ class Run:
         """Whether the code has been told of a stop. If it ends without, its own outcome stands."""
         self.branches: set[asyncio.Task[Any]] = set()
         """The coroutines that are running the tool's code, as opposed to waiting for branches of their own."""
-        self.in_operation: set[asyncio.Task[Any]] = set()
+        self.in_operation: dict[asyncio.Task[Any], bool] = {}
+        """The coroutines that are in a step or wait, and whether that is clean-up."""
         self.running_steps: list[str] = []
 
         self._loop = asyncio.get_running_loop()
@@ -229,8 +230,9 @@ class Run:
         self._cleanup_deadline = self._loop.call_later(self.settings.cleanup_seconds, self._give_up_cleanup)
         # A replay must first get back to where the work stood; its next new operation raises by itself.
         for task in self.in_operation if self.history.steps else self.branches:
-            self.was_interrupted = True
-            task.cancel()
+            if not self.in_operation.get(task):
+                self.was_interrupted = True
+                task.cancel()
 
     def _give_up_cleanup(self) -> None:
         stop = self.task.stop or lifecycle.CANCEL

@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec.structs import replace
-
 from longcall.core import lifecycle
 from longcall.core.errors import (
     CallConflict,
@@ -29,6 +27,7 @@ from longcall.core.task import Hold, Stop, Task
 from longcall.runtime import janitor, telemetry
 from longcall.runtime.background import Background, logged, when_available
 from longcall.runtime.dispatcher import Dispatcher
+from longcall.runtime.joining import Joining
 from longcall.runtime.ledger import Ledger
 from longcall.runtime.presence import Presence
 from longcall.runtime.tool import TaskTool
@@ -43,8 +42,6 @@ ANYONE = None
 RECOVER_SECONDS = 1
 RECOUNT_SECONDS = 2
 MEASURE_SECONDS = 10
-JOIN_TRIES = 25
-YOUNGEST_RETRY_SECONDS = 0.2
 _TASK_ID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -61,6 +58,16 @@ class NewTask:
     join_key: str | None = None
     hold: Hold | None = None
 
+    @property
+    def is_deduplicated(self) -> bool:
+        return self.tool.dedupe_on is not None and self.arguments[self.tool.dedupe_on] is not None
+
+    @property
+    def unique_key(self) -> str | None:
+        if self.tool.dedupe_on and self.is_deduplicated:
+            return fingerprint([self.owner, self.tool.name, self.arguments[self.tool.dedupe_on]])
+        return self.nonce
+
 
 class Service:
     def __init__(
@@ -71,6 +78,7 @@ class Service:
         self.ledger = Ledger(store)
         self.presence = Presence(store, settings.lease_seconds, private=private, short_lived=dispatcher.on_demand)
         self.worker = Worker(self.ledger, self.presence, tools, settings)
+        self.joining = Joining(self.ledger, self.presence, settings.join_seconds)
         self.dispatcher = dispatcher
         self._chores, self._creations = Background(), Background()
         self._live_counts: dict[str, int] = {}
@@ -110,8 +118,12 @@ class Service:
             await self.dispatcher.stop()
             await self.worker.drain()
 
+    async def finish_creations(self, seconds: float = 30) -> None:
+        """Waits for the tasks that are being stored right now."""
+        await self._creations.finish(seconds)
+
     async def close(self) -> None:
-        await self._creations.finish(1)
+        await self.finish_creations(1)
         await self.drain()
         await self._chores.finish(0)
         await self.ledger.close()
@@ -122,8 +134,14 @@ class Service:
     async def start(self, new: NewTask) -> Task:
         """Creates the task, or finds the one that an earlier sending of the same call created."""
         await self._admit(new)
-        # A client that hangs up must not leave a task that is leased but not running.
-        return await asyncio.shield(self._creations.spawn(self._create(new)))
+        creation = self._creations.spawn(self._create(new))
+        if new.join_key:
+            self.joining.expect(new.join_key, creation)
+        try:
+            return await asyncio.shield(creation)  # a hang-up must not leave a task that is leased but not running
+        except asyncio.CancelledError:
+            self._creations.spawn(logged(self._end_hold(creation)))
+            raise
 
     async def get(self, task_id: str, owner: str | None) -> Snapshot:
         found = await self.store.get_with_payload(task_id) if _TASK_ID.fullmatch(task_id) else None
@@ -159,21 +177,6 @@ class Service:
         now = self.store.now()
         return [Snapshot(task, now) for task in await self.store.search(Filter(lister=lister), limit)]
 
-    async def join(self, join_key: str, hold: Hold) -> Task | None:
-        """Takes over the hold of an equal call that ended without the result."""
-        for _ in range(JOIN_TRIES):
-            now, may_be_ending = self.store.now(), False
-            for task in await self.store.with_join_key(join_key, 20):
-                if task.stop or (task.ended_at is not None and now - task.ended_at > self.settings.join_seconds):
-                    continue
-                if task.hold is None or task.hold.until < now or not await self._is_alive(task.hold.worker):
-                    return await self.ledger.apply(task, partial(lifecycle.set_hold, hold=hold))
-                may_be_ending |= now - task.created_at > YOUNGEST_RETRY_SECONDS
-            if not may_be_ending:
-                break
-            await asyncio.sleep(0.02)  # a retry can overtake the news that its first try was dropped
-        return None
-
     def _changed_elsewhere(self, task_id: str | None) -> None:
         self.ledger.changed_elsewhere(task_id)
         self.dispatcher.changed_elsewhere()
@@ -188,12 +191,16 @@ class Service:
             self._live_counts, self._counted_at = {}, time.monotonic()
         if self._live_counts.get(new.owner, settings.max_live_tasks) >= settings.max_live_tasks:
             self._live_counts[new.owner] = live = await self.store.count_live(new.owner)
-            if live >= settings.max_live_tasks:
+            if live >= settings.max_live_tasks and not await self._is_repeat(new):
                 raise LimitExceeded(
                     f"You have {live:,} unfinished tasks, which is the limit (max_live_tasks). "
                     "Wait for some to end, or cancel some."
                 )
         self._live_counts[new.owner] += 1
+
+    async def _is_repeat(self, new: NewTask) -> bool:
+        key = new.unique_key
+        return key is not None and await self.store.with_unique_key(key) is not None
 
     async def _create(self, new: NewTask) -> Task:
         tool, now = new.tool, self.store.now()
@@ -209,13 +216,11 @@ class Service:
             is_workflow=tool.is_workflow,
             resumable=tool.resumable,
             lane=tool.one_per and fingerprint([tool.name, new.arguments[tool.one_per]]),
-            unique_key=new.nonce,
+            unique_key=new.unique_key,
+            call_digest=fingerprint([new.arguments, new.call.caller.headers]) if new.is_deduplicated else None,
             join_key=new.join_key,
             hold=new.hold,
         )
-        if tool.dedupe_on and (value := new.arguments[tool.dedupe_on]) is not None:
-            unique_key = fingerprint([new.owner, tool.name, value])
-            task = replace(task, unique_key=unique_key, call_digest=fingerprint(new.arguments))
         claimed = not task.lane and self.dispatcher.starts_here(tool)
         if claimed:
             task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
@@ -239,6 +244,9 @@ class Service:
             )
         return earlier or task
 
+    async def _end_hold(self, creation: asyncio.Task[Task]) -> None:
+        await self.ledger.apply(await creation, lifecycle.end_hold, patient=True)
+
     async def _settle_doubt(self, tool: TaskTool, change: Change) -> None:
         """The caller was told to try again, though the task may have been stored."""
         task = change.task
@@ -250,9 +258,6 @@ class Service:
         if change.task.worker and lifecycle.holds_lease(task, change.task.lease):
             self.worker.slots.take(tool)
             self.worker.start(tool, task, None)
-
-    async def _is_alive(self, worker_id: str) -> bool:
-        return worker_id == self.presence.id or any(each.id == worker_id for each in await self.presence.living())
 
     async def _adopt_if_orphaned(self, task: Task) -> Task:
         home = self.presence.home

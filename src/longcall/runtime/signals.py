@@ -3,19 +3,19 @@
 from collections import defaultdict
 from typing import Any
 
-from longcall.core.errors import EventTimeout
+from longcall.core.errors import EventTimeout, ReplayMismatch
 from longcall.core.journal import Passed, Slot, Waiting
 from longcall.core.status import timestamp
 from longcall.runtime.branch import Branch, operation
 from longcall.runtime.run import Run
-from longcall.runtime.values import from_stored
+from longcall.runtime.values import UnknownClass, from_stored
 from longcall.runtime.waits import Wait
 
 
 async def sleep(run: Run, branch: Branch, slot: Slot, seconds: float) -> None:
     if await _replayed(run, slot):
         return
-    async with operation(run, branch, slot):
+    async with operation(run, branch, slot, is_cleanup=branch.is_cleaning_up):
         until = await _deadline(run, slot, seconds) or 0
         await run.wait(Wait(bool, until, f"Sleeping until {timestamp(until)}"))
     run.recorder.note(Passed(at=run.now(), slot=slot))
@@ -40,7 +40,10 @@ class Mailbox:
             run.recorder.note(passed := Passed(at=run.now(), slot=slot, choice=choice))
         if passed.choice is None:
             raise EventTimeout(f"The event {name!r} did not arrive in time.")
-        return from_stored(run.history.events[name][passed.choice].value)
+        try:
+            return from_stored(run.history.events[name][passed.choice].value)
+        except UnknownClass as problem:
+            await run.fail(ReplayMismatch(f"The value of the event {name!r} cannot be read: {problem}"))
 
     async def _wait(self, branch: Branch, name: str, until: float | None) -> int | None:
         run = self._run

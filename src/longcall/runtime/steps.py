@@ -23,6 +23,7 @@ from longcall.runtime.waits import Wait
 from longcall.runtime.work import Overran, call_to_exit
 
 LONGEST_BACKOFF_SECONDS = 300
+REPLAY_LOOKS = 200
 
 
 @dataclass(slots=True)
@@ -37,6 +38,7 @@ class Step:
     at_most_once: bool
     _digest: str = ""
     _in_handler: bool = False
+    _is_cleanup: bool = False
     _cause: Exception | None = None
 
     async def result(self) -> Any:
@@ -50,7 +52,8 @@ class Step:
         if record and record.digest != self._digest and record.digest != fingerprint(arguments):
             await self._mismatch("has other arguments than when it ran")
         if not isinstance(record, StepEnded) or record.retry_at is not None or self.slot in history.interrupted:
-            async with operation(run, self.branch, self.slot):
+            self._is_cleanup = self.branch.is_rolling_back or self.branch.is_cleaning_up
+            async with operation(run, self.branch, self.slot, is_cleanup=self._is_cleanup):
                 record = await self._attempt_until_final(record)
         try:
             if record.error is None:
@@ -76,18 +79,19 @@ class Step:
         return record
 
     async def _attempt(self, attempt: int) -> StepEnded:
-        run, cleaning_up = self.run, self.branch.is_cleaning_up
+        run, cleaning_up = self.run, self._is_cleanup
         if run.draining:
             await run.wait(Wait(bool))  # until the slice is sealed
         await run.resume()
         run.running_steps.append(self.name)
         run.reassess()
         try:
-            if not cleaning_up:
+            if not (cleaning_up and (run.recorder.report.last_step or run.task.stop)):
                 run.recorder.update_report(last_step=self.name)
             if self.at_most_once:
                 await run.write(StepStarted(at=run.now(), slot=self.slot, digest=self._digest))
-            elif run.recorder.has_notes:
+            # A `dedupe_on` value stays taken only if the record shows that a step began.
+            elif run.recorder.has_notes or (run.task.call_digest and not run.task.report.last_step):
                 await run.write()
             await refuse_if_stopped(run, cleaning_up)
             return await self._call(attempt)
@@ -141,16 +145,21 @@ class Step:
 
     async def _refuse_if_renamed(self) -> None:
         """An `at_most_once` record that the replay passed over may be this very step under its old name or place."""
-        history, left = self.run.history, None
-        while history.unmatched_at_most_once and left != len(history.steps):
+        history, idle_looks = self.run.history, 0
+        while missing := next((slot for slot in history.unmatched_at_most_once.items() if self._may_be(*slot)), None):
+            if idle_looks > REPLAY_LOOKS:
+                await self._mismatch(
+                    f"is new, but the at_most_once {label(missing[0][1])}, which already ran, is missing"
+                )
             left = len(history.steps)
-            for _ in range(8):  # lets the other branches replay as far as they can
-                await asyncio.sleep(0)
+            await asyncio.sleep(0.01)  # another branch may be about to replay it
+            idle_looks = idle_looks + 1 if left == len(history.steps) else 0
+
+    def _may_be(self, other: Slot, other_digest: str) -> bool:
         path, name, _ = self.slot
-        for (other_path, other_name, _), other_digest in history.unmatched_at_most_once.items():
-            related = path.startswith(other_path) or other_path.startswith(path)
-            if related or (other_name, other_digest) == (name, self._digest):
-                await self._mismatch(f"is new, but the at_most_once {label(other_name)}, which already ran, is missing")
+        return (
+            path.startswith(other[0]) or other[0].startswith(path) or (other[1], other_digest) == (name, self._digest)
+        )
 
     async def _mismatch(self, how: str) -> NoReturn:
         await self.run.fail(ReplayMismatch(f"The workflow's code changed: its step {self.name!r} {how}"))

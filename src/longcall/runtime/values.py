@@ -4,16 +4,18 @@ Plain JSON stands for itself. Anything else is `{"$": tag, "v": ...}`, with `"t"
 """
 
 import base64
+import builtins
 import dataclasses
 import json
 import math
 import sys
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -39,12 +41,12 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _store_datetime(value: datetime) -> list[Any]:
+def _store_moment(value: datetime | time) -> list[Any]:
     return [value.isoformat(), value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None, value.fold]
 
 
-def _load_datetime(parts: list[Any]) -> datetime:
-    value = datetime.fromisoformat(parts[0]).replace(fold=parts[2])
+def _load_moment(kind: type[datetime | time], parts: list[Any]) -> datetime | time:
+    value = kind.fromisoformat(parts[0]).replace(fold=parts[2])
     return value.replace(tzinfo=ZoneInfo(parts[1])) if parts[1] else value
 
 
@@ -56,9 +58,9 @@ _SCALARS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     str: ("str", json.dumps, json.loads),
     bytes: ("bytes", _base64, base64.b64decode),
     bytearray: ("bytearray", _base64, lambda text: bytearray(base64.b64decode(text))),
-    datetime: ("datetime", _store_datetime, _load_datetime),
+    datetime: ("datetime", _store_moment, partial(_load_moment, datetime)),
     date: ("date", date.isoformat, date.fromisoformat),
-    time: ("time", time.isoformat, time.fromisoformat),
+    time: ("time", _store_moment, partial(_load_moment, time)),
     timedelta: ("timedelta", lambda span: [span.days, span.seconds, span.microseconds], lambda v: timedelta(*v)),
     range: ("range", lambda span: [span.start, span.stop, span.step], lambda parts: range(*parts)),
     type(Path()): ("Path", lambda path: json.dumps(str(path)), lambda text: Path(json.loads(text))),
@@ -66,6 +68,7 @@ _SCALARS: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 _LOADERS = {tag: load for tag, _, load in _SCALARS.values()}
 _COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
+_FACTORIES = {kind: kind.__name__ for kind in (list, set, dict, int, float, str)}
 _MAPPINGS: dict[str, type] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 
 
@@ -75,6 +78,8 @@ def to_stored(value: Any, vault: Vault | None = None, secrets_name: str = "") ->
         return _Storer(vault, secrets_name).store(value)
     except RecursionError:
         raise UnstorableValue("it contains itself, or is nested too deeply") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UnstorableValue(f"reading it raised {type(error).__name__}") from error
 
 
 def stored_json(value: Any, max_bytes: int, vault: Vault | None = None, secrets_name: str = "") -> bytes:
@@ -88,7 +93,7 @@ def fingerprint(value: Any, vault: Vault | None = None) -> str:
     """Equal for equal values in any process. An object that cannot be stored counts by its type's name alone."""
     try:
         return digest(_Storer(vault, "", for_digest=True).store(value))
-    except RecursionError:
+    except (RecursionError, AttributeError, TypeError, ValueError):
         return digest(type(value).__qualname__)
 
 
@@ -117,6 +122,8 @@ class _Storer:
         if kind is _MAPPINGS.get(kind.__name__):
             pairs = [[store(key), store(item)] for key, item in value.items()]
             return {"$": kind.__name__, "v": sorted(pairs, key=repr) if self.for_digest else pairs}
+        if kind is defaultdict and (factory := _FACTORIES.get(value.default_factory)):
+            return {"$": "defaultdict", "t": factory, "v": store(dict(value))}
         if kind is SecretStr and self.vault is not None and self.secrets_name:
             self.new_secrets += 1
             return {
@@ -128,7 +135,7 @@ class _Storer:
         if self.for_digest:
             return {"$": kind.__qualname__}
         name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
-        raise UnstorableValue(f"the journal cannot keep a {name}")
+        raise UnstorableValue(f"the journal cannot keep values of type {name}")
 
     def _spliced(self, vault: Vault, value: str | bytes) -> Any:
         if not (parts := vault.split(value if isinstance(value, str) else value.decode(errors="surrogateescape"))):
@@ -148,7 +155,7 @@ def _parts_of(value: Any) -> Any:
     if isinstance(value, Enum):
         return [value.value]
     if isinstance(value, BaseModel):
-        return [dict(value), sorted(value.model_fields_set), value.__pydantic_private__]
+        return [dict(iter(value)), sorted(value.model_fields_set), value.__pydantic_private__]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return fields | {name: item for name, item in getattr(value, "__dict__", {}).items() if name[:2] != "__"}
@@ -172,6 +179,8 @@ def from_stored(stored: Any, vault: Vault | None = None) -> Any:
         return _COLLECTIONS[tag](content)
     if tag in _MAPPINGS:
         return _MAPPINGS[tag](dict(content))
+    if tag == "defaultdict":
+        return defaultdict(getattr(builtins, stored["t"]), content)
     if tag in ("secret", "spliced") and vault is not None:
         return _from_vault(stored, content, vault)
     try:

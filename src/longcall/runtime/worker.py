@@ -19,7 +19,8 @@ from longcall.runtime.slots import Slots
 from longcall.runtime.tool import TaskTool
 
 MAX_LINGERING = 300
-SUSPECT_AFTER_CRASHES = 2
+SUSPECT_AFTER_CRASHES = 3
+FIRST_PROBATION_SECONDS = 2
 PROBATION_SECONDS = 60
 QUARANTINE_SECONDS = 1
 EXIT_SECONDS = 2
@@ -39,6 +40,7 @@ class Worker:
         self.draining = self.code_still_runs = False
         self._background = Background()
         self._suspect: tuple[str, float] | None = None
+        self._probation_seconds = 0
 
     def runs_tool(self, name: str) -> bool:
         return name in self.tools and (self.only_tools is None or name in self.only_tools)
@@ -122,9 +124,12 @@ class Worker:
 
     def _begin_probation(self, task: Task) -> bool:
         """A task that may be what kills its workers starts alone, so that the blame falls on it only."""
-        if self._suspect_age() < PROBATION_SECONDS:
+        if self._suspect_age() < self._probation_seconds:
             return False
         self._suspect = (task.id, time.monotonic())
+        self._probation_seconds = (
+            FIRST_PROBATION_SECONDS if task.crashes == SUSPECT_AFTER_CRASHES else PROBATION_SECONDS
+        )
         asyncio.get_running_loop().call_later(QUARANTINE_SECONDS + 0.01, self.slots.on_free)
         return True
 

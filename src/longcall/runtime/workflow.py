@@ -139,7 +139,11 @@ class Workflow:
         return response is not None and response["action"] == "accept"
 
     async def sleep(self, seconds: float) -> None:
-        await signals.sleep(self._run, *self._place("sleep"), _seconds(max(seconds, 0), "seconds") or 0)
+        await signals.sleep(
+            self._run,
+            *self._place("sleep"),
+            _seconds(0 if isinstance(seconds, int | float) and seconds < 0 else seconds, "seconds") or 0,
+        )
 
     async def event(self, name: str, *, timeout: float | None = None) -> Any:
         """The next value sent under this name by `server.send_event`, early or late. Raises `EventTimeout`."""
@@ -196,7 +200,9 @@ class Workflow:
         return await asking.response()
 
     def _place(self, kind: str, name: str | None = None) -> tuple[Branch, Slot]:
-        if name is not None and not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
+        if (name is not None or kind in ("step", "event", "callback")) and not (
+            isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()
+        ):
             raise ConfigurationError(f"A {kind}'s name must be 1 to 200 printable characters, not {name!r:.60}.")
         if (step := scope_var.get().step) is not None:
             raise ConfigurationError(

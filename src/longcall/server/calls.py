@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -28,7 +29,6 @@ from longcall.server.round_state import RoundState
 from longcall.server.sdk_tool import Admitted, ServedTool
 from longcall.server.task_context import input_params
 
-HOLD_SLACK_SECONDS = 5
 _compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
@@ -41,17 +41,19 @@ class Calls:
     async def handle(
         self, tool: ServedTool, ctx: RequestContext, params: CallToolRequestParams
     ) -> CallToolResult | Json:
-        wants_handle = requester.follows_tasks(ctx)
+        service, wants_handle = self._service(), requester.follows_tasks(ctx)
         if tool.require_tasks and not wants_handle:
             raise missing_extension()
         state = RoundState.parse(params.request_state)
         responses: Json = (ctx.params or {}).get("inputResponses") or {}
-        with as_protocol_errors():
+        seconds = tool.inline_seconds if wants_handle else service.settings.hold_seconds
+        is_held = not wants_handle or tool.inline_seconds > 0
+        with as_protocol_errors(), service.joining.holding(seconds) if is_held else nullcontext() as hold:
             if state.task_id:
-                task = await self._service().answer(state.task_id, requester.owner(), responses, via="client")
+                task = await service.answer(state.task_id, requester.owner(), responses, via="client")
             else:
                 try:
-                    started = await self._start(tool, ctx, params.arguments or {}, state, responses, wants_handle)
+                    started = await self._start(tool, ctx, params.arguments or {}, state, responses, hold)
                 except (ToolError, QuestionRefused, LimitExceeded, CallConflict) as error:
                     if isinstance(error, UnexpectedToolError):
                         log_tool_error(error, f"A call of {params.name}")
@@ -62,9 +64,21 @@ class Calls:
             return await (self._hand_out(tool, ctx, task) if wants_handle else self._holds.hold(ctx, task))
 
     async def _start(
-        self, tool: ServedTool, ctx: RequestContext, arguments: Json, state: RoundState, responses: Json, handle: bool
+        self,
+        tool: ServedTool,
+        ctx: RequestContext,
+        arguments: Json,
+        state: RoundState,
+        responses: Json,
+        hold: Hold | None,
     ) -> Task | Json:
         service, door = self._service(), tool.door
+        owner, caller = requester.owner(), requester.caller_of(ctx, self._keep_headers)
+        # Two stdio servers may differ only in their environment, so a call never joins another's task.
+        join_key = digest(owner, door.name, arguments, caller.headers, service.presence.home)
+        # A retry joins before any resolver asks, or the person's new answer would be given the old one's work.
+        if state.nonce is None and (joined := await service.joining.find(join_key)):
+            return joined
         answers, problems = state.sift(responses) if state.asked else (None, {})
         context = None
         if door.resolved_params and self._can_ask_first(ctx):
@@ -82,20 +96,12 @@ class Calls:
             requests = checked_requests(admitted, service.settings.max_url_chars)
             return state.ask(requests, admitted.request_state, problems)
 
-        owner, caller, now = requester.owner(), requester.caller_of(ctx, self._keep_headers), service.store.now()
-        # Two stdio servers may differ only in their environment, so a call never joins another's task.
-        join_key = digest(owner, door.name, arguments, caller.headers, service.presence.home)
-        held_seconds = tool.inline_seconds if handle else service.settings.hold_seconds
-        hold = Hold(service.presence.id, now + held_seconds + HOLD_SLACK_SECONDS)
-        if joined := await service.join(join_key, hold):
-            return joined
-        is_held = not handle or tool.inline_seconds > 0
         meta = requester.envelope(ctx)
         return await service.start(
             NewTask(
                 tool=tool.spec,
                 call=Call(
-                    at=now,
+                    at=service.store.now(),
                     arguments=_compact(arguments),
                     caller=caller,
                     meta=meta,
@@ -107,8 +113,8 @@ class Calls:
                 owner=owner,
                 lister=requester.lister(ctx),
                 nonce=state.nonce,
-                join_key=join_key if is_held else None,
-                hold=hold if is_held else None,
+                join_key=join_key if hold else None,
+                hold=hold,
             )
         )
 

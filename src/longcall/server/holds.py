@@ -7,22 +7,19 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 
-from mcp.shared.exceptions import MCPError
 from mcp_types import LoggingMessageNotification, LoggingMessageNotificationParams
 
 from longcall.core import lifecycle
 from longcall.core.errors import StoreUnavailable
 from longcall.core.protocol import Json
-from longcall.core.questions import mode_of
 from longcall.core.status import Snapshot, clip, describe, shown_questions
-from longcall.core.task import Question, Task
-from longcall.runtime.background import log, logged
+from longcall.core.task import Task
 from longcall.runtime.service import Service
 from longcall.server import requester
+from longcall.server.direct_questions import DirectQuestions
 from longcall.server.http import wait_for_hang_up
 from longcall.server.plain_replies import final_reply, unfinished_reply
 from longcall.server.requester import RequestContext
@@ -30,6 +27,7 @@ from longcall.server.round_state import RoundState
 
 KEEP_ALIVE_SECONDS = 5
 MAX_UNSENT_LOGS = 1000
+ENDING_SECONDS = 5
 
 
 class _Held:
@@ -40,8 +38,8 @@ class _Held:
         self.snapshot = Snapshot(task, service.store.now())
         self.woken = asyncio.Event()
         self.logs: deque[Json] = deque(maxlen=MAX_UNSENT_LOGS)
-        self.hung_up = False
-        self.helpers: dict[str, asyncio.Task[object]] = {}
+        self.hung_up = self.delivered = False
+        self.asking: dict[str, asyncio.Task[bool]] = {}
         self._deadline = time.monotonic() + seconds
         self._progress, self._status, self._told_at = -math.inf, "", time.monotonic()
 
@@ -90,82 +88,80 @@ class _Held:
         self._status, self._told_at = status, time.monotonic()
         await session.report_progress(self._progress, report.total, message)
 
-    async def ask_directly(self, question: Question) -> None:
-        """The older protocols send a question as a request of its own."""
-        method, params = question.request["method"], question.request.get("params", {})
-        if mode_of(question.request) == "url":
-            params = params | {"elicitationId": question.key}
-        task = self.snapshot.task
-        try:
-            response = await self.ctx.session._request_outbound.send_raw_request(method, params)
-        except MCPError as error:
-            log.info("Task %s: the client did not show a question (error %d)", task.id, error.code)
-        else:
-            await asyncio.shield(self.service.answer(task.id, task.owner, {question.key: response}, via="client"))
-
 
 class Holds:
     def __init__(self, service: Callable[[], Service], *, has_task_tools: bool) -> None:
         self._service, self._has_task_tools = service, has_task_tools
+        self._direct = DirectQuestions()
         self._open: dict[str, list[_Held]] = {}
 
     async def hold(self, ctx: RequestContext, task: Task) -> Json:
         """The task's result, its questions, or word that it is not finished."""
         settings, capabilities = self._service().settings, requester.capabilities(ctx)
-        with self._held(ctx, task, settings.hold_seconds) as held:
+        async with self._held(ctx, task, settings.hold_seconds) as held:
             while True:
                 snapshot = await held.look()
                 questions = shown_questions(snapshot, capabilities)
                 status = clip(describe(snapshot, asking=bool(questions)), settings.max_status_chars)
                 await held.tell(status)
                 if snapshot.task.end:
-                    self._deliver(held)
+                    held.delivered = not held.hung_up
                     return final_reply(snapshot)
                 if questions and requester.is_modern(ctx):
                     return RoundState(task.id).input_required({each.key: each.request for each in questions})
                 for question in questions:
-                    if question.key not in held.helpers:
-                        held.helpers[question.key] = asyncio.create_task(logged(held.ask_directly(question)))
+                    if question.key not in held.asking:
+                        held.asking[question.key] = self._direct.ask(held.service, ctx, snapshot.task, question)
                 if not await held.pause():
                     return unfinished_reply(snapshot, status, has_task_tools=self._has_task_tools)
 
     async def wait_briefly(self, ctx: RequestContext, task: Task, seconds: float) -> Snapshot:
         """The task once it has ended or asks something, or after `seconds`, for a client that will get a handle."""
-        with self._held(ctx, task, seconds) as held:
+        async with self._held(ctx, task, seconds) as held:
             while not ((snapshot := await held.look()).task.end or snapshot.task.questions) and await held.pause():
                 pass
-            self._deliver(held)
+            held.delivered = not held.hung_up
             return snapshot
 
-    def pass_on_log(self, task_id: str, params: Json) -> None:
-        for held in self._open.get(task_id, ()):
+    async def pass_on_log(self, task: Task, params: Json) -> None:
+        for _ in range(5):  # a tool can log a few turns of the loop before its call has begun to wait
+            if task.hold and task.id not in self._open:
+                await asyncio.sleep(0)
+        for held in self._open.get(task.id, ()):
             held.logs.append(params)
             held.woken.set()
 
-    def end_all(self) -> None:
+    async def end_all(self) -> None:
         for holds in self._open.values():
             for held in holds:
                 held.end()
+        await self._direct.close()
 
-    def _deliver(self, held: _Held) -> None:
-        if not held.hung_up:
-            held.service.ledger.apply_soon(held.snapshot.task, lifecycle.mark_delivered)
-
-    @contextmanager
-    def _held(self, ctx: RequestContext, task: Task, seconds: float) -> Iterator[_Held]:
+    @asynccontextmanager
+    async def _held(self, ctx: RequestContext, task: Task, seconds: float) -> AsyncIterator[_Held]:
         service = self._service()
         held = _Held(service, ctx, task, seconds)
-        held.helpers["hang-up"] = asyncio.create_task(held.notice_hang_up())
+        hang_up = asyncio.create_task(held.notice_hang_up())
         self._open.setdefault(task.id, []).append(held)
         unwatch = service.ledger.watch(task, lambda change: held.woken.set())
         try:
             yield held
+        except asyncio.CancelledError:
+            held.hung_up = True
+            raise
         finally:
             unwatch()
-            for helper in held.helpers.values():
-                helper.cancel()
+            hang_up.cancel()
+            for asking in held.asking.values() if held.hung_up else ():  # it may never have arrived
+                asking.cancel()
             self._open[task.id].remove(held)
             if not self._open[task.id]:
                 del self._open[task.id]
-            if task.hold:
-                service.ledger.apply_soon(held.snapshot.task, partial(lifecycle.set_hold, hold=None))
+            task = held.snapshot.task
+            ending = lifecycle.mark_delivered if held.delivered else lifecycle.end_hold
+            written = service.ledger.apply(task, ending, patient=True)
+            written.add_done_callback(lambda written: written.exception())
+        # The next call may reach another replica, so it waits for the write. A first call's result need not: until
+        # the write, its hold keeps others from joining.
+        if not (held.delivered and task.hold):
+            await asyncio.wait([written], timeout=ENDING_SECONDS)

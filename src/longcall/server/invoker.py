@@ -1,7 +1,6 @@
 """Calls a stored task's tool through the SDK, and turns what happens into the outcome that a plain call would have."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -27,11 +26,11 @@ from longcall.runtime.failures import format_traceback
 from longcall.runtime.run import Run
 from longcall.runtime.tool import NeedsInput
 from longcall.server.large_results import fit_for_reply
-from longcall.server.task_context import TaskChannel, context_for
+from longcall.server.task_context import LogSink, TaskChannel, context_for
 
 
 class Invoker:
-    def __init__(self, server: MCPServer[Any], on_log: Callable[[str, Json], None]) -> None:
+    def __init__(self, server: MCPServer[Any], on_log: LogSink) -> None:
         self.lifespan_states: list[Any] = []
         """One for each time that the server's lifespan is open: in-process clients each enter it."""
         self._server, self._on_log = server, on_log

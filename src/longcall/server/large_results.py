@@ -23,7 +23,8 @@ async def fit_for_reply(run: Run, payload: bytes) -> bytes:
     if len(payload) * 3 <= limit or _bytes_on_the_wire(payload) <= limit:
         return payload
     text, now = payload.decode(), run.now()
-    pages = [ResultPage(at=now, text=text[start : start + PAGE_CHARS]) for start in range(0, len(text), PAGE_CHARS)]
+    size = max(1, min(PAGE_CHARS, int(limit) // 13))  # a character can take 12 bytes on the wire
+    pages = [ResultPage(at=now, text=text[start : start + size]) for start in range(0, len(text), size)]
     first = 0
 
     def note_position(task: Task, now: float) -> Change:

@@ -42,7 +42,7 @@ def caller_of(ctx: RequestContext, keep_headers: Collection[str]) -> Caller:
     claims = {
         name: value
         for name, value in json.loads(json.dumps(token.claims or {}, default=str)).items()
-        if not names_a_secret(name) and value != token.token and token.token not in _nested_text(value)
+        if not names_a_secret(name) and json.dumps(token.token)[1:-1] not in json.dumps(value)
     }
     return Caller(token.subject, claims.get("iss"), token.client_id, tuple(token.scopes), claims, headers)
 
@@ -80,7 +80,3 @@ def envelope(ctx: RequestContext) -> Json:
     client = ctx.session.client_params
     info = client and client.client_info.model_dump(mode="json", by_alias=True, exclude_none=True)
     return meta | {CLIENT_INFO_META_KEY: info, CLIENT_CAPABILITIES_META_KEY: capabilities(ctx)}
-
-
-def _nested_text(value: Any) -> str:
-    return json.dumps(value) if isinstance(value, dict | list) else ""

@@ -1,7 +1,7 @@
 """The `ctx` of a tool that runs in the background: its progress, logs and questions go to the task."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
@@ -37,12 +37,14 @@ from starlette.datastructures import Headers
 
 from longcall.core.protocol import PROTOCOL_VERSION, Json
 from longcall.core.questions import ELICIT, LIST_ROOTS, SAMPLE, form_request
+from longcall.core.task import Task
 from longcall.runtime.asking import ask_unnamed
 from longcall.runtime.branch import branch_var
 from longcall.runtime.janitor import log_file
 from longcall.runtime.model_forms import form_schema, model_problem
 from longcall.runtime.run import Run
 
+LogSink = Callable[[Task, Json], Awaitable[None]]
 tool_log = logging.getLogger("longcall.tool")
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "notice": logging.INFO, "warning": logging.WARNING}
 _ALL_LOGS: Any = {LOG_LEVEL_META_KEY: "debug"}
@@ -70,7 +72,7 @@ class TaskChannel:
     can_send_request = True
     message_metadata = None
 
-    def __init__(self, run: Run, on_log: Callable[[str, Json], None]) -> None:
+    def __init__(self, run: Run, on_log: LogSink) -> None:
         self.run, self._on_log = run, on_log
         self.request_id = run.task.id
         self.cancel_requested = anyio.Event()
@@ -87,17 +89,17 @@ class TaskChannel:
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
         if params and method == "notifications/message":
-            self._log(self.run.secrets.mask_json(dict(params)) | {"level": params["level"]})
+            await self._log(self.run.secrets.mask_json(dict(params)) | {"level": params["level"]})
         elif params and method == "notifications/progress":
             await self.progress(params["progress"], params.get("total"), params.get("message"))
 
-    def _log(self, params: Json) -> None:
+    async def _log(self, params: Json) -> None:
         line = f"{params['level']}: {params.get('data')}"
         tool_log.log(_LEVELS.get(params["level"], logging.ERROR), "Task %s %s", self.request_id, line)
         path = log_file(self.run.worker.ledger.store, self.request_id)
         with suppress(OSError), path.open("a", encoding="utf-8", errors="replace") as file:
             print(line, file=file)
-        self._on_log(self.request_id, params)
+        await self._on_log(self.run.task, params)
 
     async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         self.run.report_progress(progress, total, message)

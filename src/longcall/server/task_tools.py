@@ -43,10 +43,11 @@ def add_task_tools(server: MCPServer[Any], service: Callable[[], Service], holds
     async def task_cancel(task_id: str, ctx: Context[Any, Any]) -> str:
         """Stops a task that an earlier tool call left running. What it has already done is not undone."""
         try:
+            had_ended = (await service().get(task_id, requester.owner())).task.end
             task = await service().cancel(task_id, requester.owner())
         except LongcallError as error:
             raise ToolError(str(error)) from error
-        verdict = "The task is being stopped." if task.stop else "The task had already ended."
+        verdict = "The task is being stopped." if task.stop and not had_ended else "The task had already ended."
         return f"{verdict}\n{line(ctx, Snapshot(task, service().store.now()))}"
 
     async def task_list(ctx: Context[Any, Any]) -> str:

@@ -93,6 +93,9 @@ class Store(ABC):
         """The live task that was stored first in this lane."""
 
     @abstractmethod
+    async def with_unique_key(self, unique_key: str) -> Task | None: ...
+
+    @abstractmethod
     async def with_join_key(self, join_key: str, limit: int) -> list[Task]:
         """Newest first."""
 

@@ -102,6 +102,9 @@ class SqliteStore(Store):
     async def lane_head(self, lane: str) -> Task | None:
         return next(iter(self._tasks("lane = ? AND ended_at IS NULL ORDER BY seq LIMIT 1", lane)), None)
 
+    async def with_unique_key(self, unique_key: str) -> Task | None:
+        return next(iter(self._tasks("unique_key = ?", unique_key)), None)
+
     async def with_join_key(self, join_key: str, limit: int) -> list[Task]:
         return self._tasks("join_key = ? ORDER BY seq DESC LIMIT ?", join_key, limit)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from longcall.server import outliving
 from tests.support.process import ServerProcess
 
 os.environ["FASTMCP_CHECK_FOR_UPDATES"] = "off"
@@ -18,13 +19,15 @@ def anyio_backend() -> str:
 
 
 @pytest.fixture(autouse=True)
-def private_state_folder(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+def private_state_folder(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
     """No test reads or writes the user's own stores, keys or handles."""
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("LONGCALL_HOME", str(folder))
     for name in ("LONGCALL_STORE", "LONGCALL_DISPATCH", "LONGCALL_KEY"):
         monkeypatch.delenv(name, raising=False)
-    return folder
+    yield folder
+    for process in outliving.left_running():
+        outliving.stop(process, 0)
 
 
 @pytest.fixture

@@ -193,7 +193,8 @@ def ask(task: Task, now: float, question: Question, asked: Asked, max_open: int)
     """Opens a question, unless the task is stopping or has no room for one more."""
     if task.stop or len(task.questions) >= max_open:
         return Change(task)
-    return _change(task, [asked], questions=(*task.questions, question), crashes=0, updated_at=now)
+    questions, count = (*task.questions, question), task.questions_asked + 1
+    return _change(task, [asked], questions=questions, questions_asked=count, crashes=0, updated_at=now)
 
 
 def withdraw(task: Task, now: float, keys: Collection[str]) -> Change:

@@ -9,6 +9,7 @@ from longcall.core.sensitive import secret_field
 
 ELICIT, SAMPLE, LIST_ROOTS = "elicitation/create", "sampling/createMessage", "roots/list"
 MAX_INVALID_ANSWERS = 3
+CONFIRMATION = {"type": "object", "properties": {"ok": {"type": "boolean", "title": "Approve"}}, "required": ["ok"]}
 DISMISSED: Json = {"action": "cancel"}
 
 

@@ -12,6 +12,8 @@ from longcall.core.questions import can_show, with_url
 from longcall.core.settings import Settings
 from longcall.core.task import Question, Report, Task
 
+QUESTIONS_ALL_CLIENTS_SHOW = 16  # Claude Code ignores a task's later ones until it is restarted
+
 
 class Snapshot(NamedTuple):
     """A task as read at one moment."""
@@ -90,6 +92,8 @@ def _state(snapshot: Snapshot, asking: bool) -> str:
         return task.end_reason.rstrip(".") or "Completed"
     if task.stop:
         return f"Stopping ({task.stop.reason}): {snapshot.obstacle or task.report.activity or 'waiting for its code'}"
+    if asking and task.questions_asked > QUESTIONS_ALL_CLIENTS_SHOW:
+        return "Waiting for an answer. If no form appears, answer in the console or restart the client"
     if asking:
         return "Waiting for an answer"
     if snapshot.obstacle:

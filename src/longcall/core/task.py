@@ -88,6 +88,7 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     report: Report = Report()
     questions: tuple[Question, ...] = ()
+    questions_asked: int = 0
     answered_at: float = 0
     stop: Stop | None = None
     secrets: dict[str, str] = {}

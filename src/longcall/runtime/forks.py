@@ -41,6 +41,7 @@ class FanOut:
         self._active = self._next
         was_branch = parent in run.branches
         run.branches.discard(parent)
+        run.own_tasks_at_work.discard(parent)
         run.branches |= self._runners
         try:
             await self._join()

@@ -48,6 +48,8 @@ class Run:
         """The coroutines that are running the tool's code, as opposed to waiting for branches of their own."""
         self.in_operation: dict[asyncio.Task[Any], bool] = {}
         """The coroutines that are in a step or wait, and whether that is clean-up."""
+        self.own_tasks_at_work: set[asyncio.Task[Any] | None] = set()
+        """The tool's own asyncio tasks that have come back from a wait."""
         self.running_steps: list[str] = []
 
         self._loop = asyncio.get_running_loop()
@@ -137,11 +139,16 @@ class Run:
         """Returns when the wait is over and the task has a slot again."""
         if not self.waits.is_over(wait):
             self.waits.add(wait)
+            self.own_tasks_at_work.discard(task := asyncio.current_task())
             self.reassess()
             try:
                 await wait.over
             finally:
                 self.waits.remove(wait)
+                if task and task not in self.branches:
+                    self.own_tasks_at_work.add(task)
+                    task.remove_done_callback(self._own_task_done)
+                    task.add_done_callback(self._own_task_done)
                 self._stop_lingering()
                 self.reassess()
         await self.resume()
@@ -248,7 +255,13 @@ class Run:
             log.warning("Task %s was taken from this worker, which stops running it", self.task.id)
         self.seal(None)
 
+    def _own_task_done(self, task: asyncio.Task[Any]) -> None:
+        self.own_tasks_at_work.discard(task)
+        self.reassess()
+
     def _is_idle(self) -> bool:
+        if self.own_tasks_at_work:
+            return False
         return len(self.waits) >= max(len(self.branches), 1) and not (self.running_steps or self._busy or self._queued)
 
     def _settle(self) -> None:

@@ -19,6 +19,7 @@ from longcall.runtime.failures import load_error, store_error
 from longcall.runtime.run import Run
 from longcall.runtime.scope import Scope
 from longcall.runtime.values import UnknownClass, fingerprint, from_stored, stored_json
+from longcall.runtime.vault import Vault
 from longcall.runtime.waits import Wait
 from longcall.runtime.work import Overran, call_to_exit
 
@@ -49,7 +50,7 @@ class Step:
         self._digest, self._in_handler = fingerprint(arguments, run.secrets), self.branch.is_handling_error
         record = history.take_step(self.slot)
         # An argument may happen to contain a secret that was given only later.
-        if record and record.digest != self._digest and record.digest != fingerprint(arguments):
+        if record and record.digest != self._digest and record.digest != fingerprint(arguments, Vault("")):
             await self._mismatch("has other arguments than when it ran")
         if not isinstance(record, StepEnded) or record.retry_at is not None or self.slot in history.interrupted:
             self._is_cleanup = self.branch.is_rolling_back or self.branch.is_cleaning_up

@@ -90,7 +90,11 @@ def stored_json(value: Any, max_bytes: int, vault: Vault | None = None, secrets_
 
 
 def fingerprint(value: Any, vault: Vault | None = None) -> str:
-    """Equal for equal values in any process. An object that cannot be stored counts by its type's name alone."""
+    """Equal for equal values in any process.
+
+    What cannot be stored counts by its text. With a vault, as for a step's arguments, which may hold a connection,
+    it counts by its type alone.
+    """
     try:
         return digest(_Storer(vault, "", for_digest=True).store(value))
     except (RecursionError, AttributeError, TypeError, ValueError):
@@ -132,6 +136,8 @@ class _Storer:
             }
         if (parts := _parts_of(value)) is not None:
             return {"$": "object", "t": kind.__qualname__ if self.for_digest else class_name(kind), "v": store(parts)}
+        if self.for_digest and self.vault is None:
+            return str(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
         if self.for_digest:
             return {"$": kind.__qualname__}
         name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")

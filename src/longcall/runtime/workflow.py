@@ -10,7 +10,7 @@ from pydantic import BaseModel, SecretStr
 from longcall.core.errors import ConfigurationError
 from longcall.core.journal import Slot
 from longcall.core.protocol import Json
-from longcall.core.questions import form_request, url_request
+from longcall.core.questions import CONFIRMATION, form_request, url_request
 from longcall.core.settings import require_number
 from longcall.runtime import pages, signals
 from longcall.runtime.asking import Asking, Check, accepted
@@ -26,7 +26,6 @@ Item = TypeVar("Item")
 Args = TypeVarTuple("Args")
 Model = TypeVar("Model", bound=BaseModel)
 
-_CONFIRMATION = {"type": "object", "properties": {"ok": {"type": "boolean", "title": "Approve"}}, "required": ["ok"]}
 _LONGEST_WAIT_SECONDS = 100 * 365 * 24 * 3600
 
 
@@ -113,7 +112,7 @@ class Workflow:
         self, message: str, *, name: str | None = None, timeout: float | None = None, approvers: str | None = None
     ) -> bool:
         """True only for an explicit yes: a no, a decline, a dismissal and a timeout are all False."""
-        response = await self._response(form_request(message, _CONFIRMATION), name, timeout, approvers)
+        response = await self._response(form_request(message, CONFIRMATION), name, timeout, approvers)
         return response is not None and response["action"] == "accept" and response["content"]["ok"] is True
 
     async def secret(self, message: str, *, name: str | None = None, timeout: float | None = None) -> SecretStr:

@@ -41,7 +41,7 @@ class _Held:
         self.hung_up = self.delivered = False
         self.asking: dict[str, asyncio.Task[bool]] = {}
         self._deadline = time.monotonic() + seconds
-        self._progress, self._status, self._told_at = -math.inf, "", time.monotonic()
+        self.progress, self._status, self._told_at = -math.inf, "", time.monotonic()
 
     async def look(self) -> Snapshot:
         self.woken.clear()
@@ -76,17 +76,17 @@ class _Held:
             if params.level in session._allowed_log_levels:
                 await session.send_notification(LoggingMessageNotification(params=params), self.ctx.request_id)
         report = task.report
-        if report.done is not None and report.done > self._progress:
-            self._progress, message = report.done, report.message or None
+        if report.done is not None and report.done > self.progress:
+            self.progress, message = report.done, report.message or None
         elif task.end or (status == self._status and time.monotonic() - self._told_at < KEEP_ALIVE_SECONDS):
             return
         elif status == "Running" and not self._status:
             self._status = status
             return
         else:
-            self._progress, message = max(math.nextafter(self._progress, math.inf), 0), status
+            self.progress, message = max(math.nextafter(self.progress, math.inf), 0), status
         self._status, self._told_at = status, time.monotonic()
-        await session.report_progress(self._progress, report.total, message)
+        await session.report_progress(self.progress, report.total, message)
 
 
 class Holds:
@@ -95,10 +95,11 @@ class Holds:
         self._direct = DirectQuestions()
         self._open: dict[str, list[_Held]] = {}
 
-    async def hold(self, ctx: RequestContext, task: Task) -> Json:
+    async def hold(self, ctx: RequestContext, task: Task, progress_sent: float = -math.inf) -> Json:
         """The task's result, its questions, or word that it is not finished."""
         settings, capabilities = self._service().settings, requester.capabilities(ctx)
         async with self._held(ctx, task, settings.hold_seconds) as held:
+            held.progress = progress_sent
             while True:
                 snapshot = await held.look()
                 questions = shown_questions(snapshot, capabilities)

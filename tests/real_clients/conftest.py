@@ -14,10 +14,8 @@ from tests.support.process import ServerProcess
 
 
 @pytest.fixture
-def lab(serve: Callable[..., ServerProcess], tmp_path: Path, private_state_folder: Path) -> Iterator[Lab]:
-    lab = Lab(serve, tmp_path, private_state_folder)
-    yield lab
-    lab.finish_baking()  # a stdio server would stay for work that a failed test left running
+def lab(serve: Callable[..., ServerProcess], tmp_path: Path, private_state_folder: Path) -> Lab:
+    return Lab(serve, tmp_path, private_state_folder)
 
 
 @pytest.fixture

@@ -12,8 +12,9 @@ SHORT_HOLD = {"LONGCALL_HOLD_SECONDS": str(HOLD_SECONDS)}
 
 # Words that occur in the questions, or in the tests' answer, and nowhere else.
 NICKNAME_QUESTION, PAGE_QUESTION, PAGE, GATE_QUESTION = "otters", "heron register", "heron-page", "walrus"
+CRATE_QUESTION = "pelican crate"
 NICKNAME = "Quillfeather"
-PRIVATE_WORDS = (NICKNAME_QUESTION, PAGE_QUESTION, PAGE, GATE_QUESTION, NICKNAME)
+PRIVATE_WORDS = (NICKNAME_QUESTION, PAGE_QUESTION, PAGE, GATE_QUESTION, CRATE_QUESTION, NICKNAME)
 
 
 class Lab:

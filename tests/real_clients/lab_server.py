@@ -64,3 +64,23 @@ async def launch(flow: Workflow) -> str:
         return "reached orbit"
     finally:
         await flow.step("release", record, "released")
+
+
+@server.workflow()
+async def inspect(crates: int, flow: Workflow) -> str:
+    """Asks all its questions at once."""
+
+    async def ask(crate: int) -> bool:
+        return await flow.confirm(f"Is pelican crate {crate} sound?")
+
+    return f"{sum(await flow.map(ask, range(crates), concurrency=crates))} passed inspection"
+
+
+@server.workflow()
+async def sign(url_length: int, flow: Workflow) -> None:
+    await flow.visit("Sign the heron register", "https://register.invalid/".ljust(url_length, "x"))
+
+
+@server.task(structured_output=False)
+def dump(mebibytes: float) -> str:
+    return "x" * int(mebibytes * 2**20)

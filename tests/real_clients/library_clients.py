@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,7 @@ LIBRARIES = {
 class LibraryClient(JsonLinesProcess):
     def __init__(self, library: Library, folder: Path) -> None:
         super().__init__(library.command(folder), folder, os.environ)
+        self.seconds_to_answer = 0
         self.questions: list[Json] = []
         self.progress: list[str] = []
         self.results: list[Json] = []
@@ -82,6 +84,7 @@ class LibraryClient(JsonLinesProcess):
                 case {"question": question}:
                     assert answers, f"one question too many: {question}"
                     self.questions.append(question)
+                    time.sleep(self.seconds_to_answer)
                     self.send(answers.pop(0))
                 case {"progress": message}:
                     self.progress.append(message or "")

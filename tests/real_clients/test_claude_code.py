@@ -6,6 +6,7 @@ import pytest
 
 from tests.real_clients.claude_code import ClaudeCode
 from tests.real_clients.lab import (
+    CRATE_QUESTION,
     GATE_QUESTION,
     NICKNAME,
     NICKNAME_QUESTION,
@@ -72,8 +73,9 @@ def test_terminal_lists_a_task_with_its_status_and_cancels_it(claude: ClaudeCode
     assert lab.effects == ["baking", "interrupted"]
 
 
-def test_terminal_continue_delivers_a_result_that_came_after_exit(claude: ClaudeCode, lab: Lab) -> None:
-    server = lab.entry()
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+def test_terminal_continue_delivers_a_result_that_came_after_exit(claude: ClaudeCode, lab: Lab, transport: str) -> None:
+    server = lab.entry(transport)
     screen = claude.terminal(server, BAKE)
     lab.reaches("baking")
     screen.shows("Noted")
@@ -100,6 +102,32 @@ def test_terminal_continue_reopens_a_postponed_form(claude: ClaudeCode, lab: Lab
     claude.terminal_continued(server).tick(GATE_QUESTION)
     claude.model.reads("reached orbit")
     assert lab.effects == ["reserved", "lifted off", "released"]
+
+
+def test_terminal_takes_16_open_questions_and_the_17th_after_continue(claude: ClaudeCode, lab: Lab) -> None:
+    """One session shows no more than 16 questions of a task, however long that runs."""
+    server = lab.entry()
+    screen = claude.terminal(server, prompt_to_call("inspect", crates=17))
+    for _ in range(16):
+        screen.tick(screen.shows(rf"{CRATE_QUESTION} \d+ ")[0])
+    eventually(lambda: len(lab.server.wire().questions(claude.task_id())) == 1)
+    screen.exit()
+
+    claude.terminal_continued(server).tick(CRATE_QUESTION)
+    claude.model.reads("17 passed inspection")
+
+
+def test_terminal_shows_the_longest_url_that_a_task_may_send(claude: ClaudeCode, lab: Lab) -> None:
+    screen = claude.terminal(lab.entry(), prompt_to_call("sign", url_length=8000))
+    screen.shows("wants to open a URL")
+
+
+@pytest.mark.parametrize(("mebibytes", "words"), [(15.5, "<status>completed</status>"), (17, "It is kept whole")])
+def test_stream_json_gets_a_large_result_or_links_to_it(
+    claude: ClaudeCode, lab: Lab, mebibytes: float, words: str
+) -> None:
+    claude.stream_json(lab.entry(), prompt_to_call("dump", mebibytes=mebibytes))
+    assert words in claude.model.reads("<task-id>")
 
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])

@@ -94,3 +94,12 @@ def test_the_waiting_tool_asks_a_question_that_is_already_open(library: str, con
 
     assert text_of(client.call_to_the_end("task_wait", {"task_id": task_id}, [accept(ok=True)])) == "reached orbit"
     assert lab.effects == ["reserved", "lifted off", "released"]
+
+
+@pytest.mark.parametrize("library", WITHOUT_TASKS)
+def test_a_slow_answer_counts_though_the_hold_ended(library: str, connect: Connect, lab: Lab) -> None:
+    client = connect(library, **SHORT_HOLD)
+    client.seconds_to_answer = 2 * HOLD_SECONDS
+
+    assert text_of(client.call_to_the_end("launch", {}, [accept(ok=True)])) == "reached orbit"
+    assert lab.effects == ["reserved", "lifted off", "released"]

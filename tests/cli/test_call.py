@@ -64,11 +64,18 @@ def test_detach_list_cancel_and_attach_by_prefix(lab: ServerProcess) -> None:
     assert piped("attach", task_id[:4]).returncode == 4
 
 
-def test_over_stdio_a_task_left_waiting_is_answered_from_a_later_terminal(terminal, tmp_path: Path) -> None:
+def test_over_stdio_a_task_left_waiting_is_answered_from_a_later_terminal(
+    terminal, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     shutil.copy(LAB, "lab.py")
     left = piped("call", "lab.py", "ship", "--leave", "--json")
     report = json.loads(left.stdout)
     assert (left.returncode, report["status"]) == (5, "input_required")
+
+    assert "Waiting for an answer" in listed()[0]["note"]
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("STAGE", "production")
+        assert "other environment variables" in listed()[0]["note"]
 
     screen = terminal("attach", report["taskId"][:8]).sees("lab.py (lab) asks").sees("Ship it?")
     assert screen.choose("Yes").choose("Send").sees("shipped").exit_code() == 0
@@ -127,12 +134,14 @@ def test_an_id_goes_only_to_the_configuration_that_made_it(
 
 
 def test_a_lost_task_says_so(puppet: Puppet) -> None:
-    piped("call", puppet.url, "work", "--detach")
-    puppet.tasks.clear()
+    puppet.overrides["tools/call"] = lambda params: {"resultType": "task", "taskId": "-xyz", "status": "working"}
+    assert "longcall attach -- -xyz" in piped("call", puppet.url, "work", "--detach").stderr
     assert [task["status"] for task in listed()] == ["lost"]
-    lost = piped("attach", "task-1")
+    lost = piped("attach", "-xy")
     assert lost.returncode == 6
-    assert "no longer knows task task-1" in lost.stderr
+    assert "no longer knows task -xyz" in lost.stderr
+    assert piped("tasks", "--forget=-x").returncode == 0
+    assert listed() == []
 
 
 def test_a_command_as_server_and_its_escape_codes_stay_off_the_terminal(terminal) -> None:

@@ -182,6 +182,23 @@ async def test_a_withdrawn_question_cancels_its_callback(puppet: Puppet) -> None
     assert puppet.answers() == []
 
 
+async def test_a_question_reworded_under_its_key_is_asked_anew(puppet: Puppet) -> None:
+    asked = []
+
+    async def ponder(context, params) -> ElicitResult:
+        asked.append(params.message)
+        await until(lambda: len(asked) == 2)
+        return accepted(ok=params.message == "To staging?")
+
+    async with TaskClient(puppet.url, elicitation_callback=ponder) as client:
+        await client.start("work")
+        puppet.ask(go=form("To staging?"))
+        await until(lambda: asked)
+        puppet.ask(go=form("To production?"))
+        await until(puppet.answers)
+    assert puppet.answers() == [{"go": {"action": "accept", "content": {"ok": False}}}]
+
+
 async def test_a_callback_that_raises_ends_only_its_own_task(puppet: Puppet) -> None:
     async def faulty(context, params) -> ElicitResult:
         raise KeyError("oops")

@@ -67,5 +67,6 @@ async def _finish(desk: Desk, task: Task, *, stayed: bool, as_json: bool) -> Exi
 
 
 def _say_how_to_return(desk: Desk, task: Task) -> None:
-    command = f"longcall attach {shlex.quote(desk.short_id(task))}"
+    task_id = desk.short_id(task)
+    command = shlex.join(["longcall", "attach", *["--"] * task_id.startswith("-"), task_id])
     desk.screen.say(styled(f"{task.tool} goes on. To come back to it: ", (command, "bold")))

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+ID_MAY_START_WITH_A_DASH = {"ignore_unknown_options": True}
+
 Server = Annotated[
     str, Argument(metavar="SERVER", help="A URL, a Python file, a name from .mcp.json, or a command in quotes.")
 ]
@@ -20,7 +22,9 @@ ServerAgain = Annotated[
     str | None, Option("--server", help="The task's server, needed if it was named with a credential in it.")
 ]
 Config = Annotated[Path | None, Option(help="The file that names the server, in place of the nearest .mcp.json.")]
-Headers = Annotated[list[str] | None, Option("--header", "-H", help="'Name: value' for each HTTP request.")]
+Headers = Annotated[
+    list[str] | None, Option("--header", "-H", metavar="'NAME: VALUE'", help="Send this with each HTTP request.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Leave = Annotated[bool, Option("--leave", help="With nobody to ask, leave a task that asks waiting; do not cancel it.")]
 NoInput = Annotated[bool, Option("--no-input", help="Ask nothing, even in a terminal.")]
@@ -36,7 +40,7 @@ def call(
     server: Server,
     tool: Annotated[str, Argument(metavar="TOOL")],
     arguments: Annotated[
-        list[str] | None, Argument(metavar="[ARGUMENT]...", help="name=value, name:=JSON, a JSON object, or @FILE.")
+        list[str] | None, Argument(metavar="ARGUMENT", help="name=value, name:=JSON, a JSON object, or @FILE.")
     ] = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Print the task's id and leave it running.")] = False,
     as_json: AsJson = False,
@@ -74,11 +78,22 @@ def call(
 @commands.command()
 def tasks(
     offline: Annotated[bool, Option("--offline", help="Show each status as last seen; ask no server.")] = False,
+    forget: Annotated[
+        str | None, Option(metavar="ID", help="Drop a task from the list, without cancelling it.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the tasks that you started."""
-    from longcall.cli.handles import saved_handles
+    from longcall.cli.handles import find_handle, saved_handles
+    from longcall.core.errors import ConfigurationError
+    from longcall.core.plaintext import plain
 
+    if forget is not None:
+        try:
+            find_handle(forget, None).path.unlink()
+        except ConfigurationError as error:
+            raise typer.BadParameter(plain(error), param_hint="--forget") from error
+        return
     if not (handles := saved_handles()):
         print("[]" if as_json else "No tasks. `longcall call` starts one.")
         return
@@ -88,7 +103,7 @@ def tasks(
     run(lambda screen: list_tasks(screen, handles, refresh=not offline, as_json=as_json))
 
 
-@commands.command()
+@commands.command(context_settings=ID_MAY_START_WITH_A_DASH)
 def attach(
     task_id: TaskId,
     as_json: AsJson = False,
@@ -116,7 +131,7 @@ def attach(
     run(command, as_json=as_json, no_input=no_input)
 
 
-@commands.command()
+@commands.command(context_settings=ID_MAY_START_WITH_A_DASH)
 def cancel(
     task_id: TaskId,
     server: ServerAgain = None,

@@ -30,6 +30,7 @@ class Origin:
     fingerprint: str
     config: str | None = None
     complete: bool = True  # false if a credential had to be taken out of `server`
+    environment: str = ""  # a digest of the variables that a stdio server inherited
     header_names: list[str] = field(default_factory=list)
 
 

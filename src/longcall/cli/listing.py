@@ -44,7 +44,7 @@ async def list_tasks(screen: Screen, handles: list[SavedHandle], *, refresh: boo
     by_server = defaultdict(list)
     for handle in handles:
         if refresh and not handle.ended:
-            by_server[handle.origin.fingerprint].append(handle)
+            by_server[handle.origin.fingerprint, handle.origin.environment].append(handle)
     if screen.console.is_interactive:
         screen.status("Asking the servers" if by_server else "")
     async with anyio.create_task_group() as group:
@@ -62,7 +62,9 @@ async def list_tasks(screen: Screen, handles: list[SavedHandle], *, refresh: boo
     console = Console()
     if not console.is_terminal:
         console.width = 10_000  # one line a task, for grep
-    console.print(task_table(("ID", "STATUS", "AGE", "TOOL", "SERVER", "NOTE"), rows))
+    with console.capture() as table:
+        console.print(task_table(("ID", "STATUS", "AGE", "TOOL", "SERVER", "NOTE"), rows))
+    print(*(line.rstrip() for line in table.get().splitlines()), sep="\n")
     return ExitCode.OK
 
 
@@ -79,11 +81,15 @@ async def _refresh(screen: Screen, handles: list[SavedHandle], notes: dict[int, 
             notes[id(handle)] = f"As last seen. {error}"
         else:
             handle.note(state.status)
-            notes[id(handle)] = state.status_message or ""
+            notes[id(handle)] = "" if state.status == "completed" else state.status_message or ""
 
     notes.update((id(handle), "As last seen. The server does not answer.") for handle in handles)
     try:
-        desk = Desk(screen, resolve_saved(handles[-1].origin), Timeouts(REFRESH_SECONDS), asks=False, signs_in=False)
+        target = resolve_saved(handles[-1].origin)
+        if target.origin.environment != handles[-1].origin.environment:
+            # A server that is asked about an orphaned task takes it up, and would run it with these variables.
+            raise LongcallError("It began with other environment variables; `longcall attach` asks its server.")
+        desk = Desk(screen, target, Timeouts(REFRESH_SECONDS), asks=False, signs_in=False)
         with anyio.move_on_after(REFRESH_SECONDS):
             async with desk.client, anyio.create_task_group() as group:
                 for handle in handles:

@@ -59,7 +59,8 @@ class Outcome:
         if self.result:
             return plain(_result_text(self.result))
         if isinstance(self.error, MCPError):
-            return plain(f"{self.error.message} (error {self.error.code})")
+            data = "" if self.error.data is None else f"\n{json.dumps(self.error.data, ensure_ascii=False)}"
+            return plain(f"{self.error.message} (error {self.error.code}){data}")
         return plain(self.error if isinstance(self.error, LongcallError) else repr(self.error))
 
     def as_json(self) -> str:

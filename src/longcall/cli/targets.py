@@ -15,6 +15,8 @@ from longcall.client.mcp_json import nearest_file
 from longcall.client.servers import Server
 from longcall.core.errors import ConfigurationError
 
+_PASSING = {"_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES"}
+
 
 @dataclass(frozen=True)
 class Target:
@@ -43,7 +45,8 @@ def resolve(named: str, config: Path | None = None, headers: Sequence[str] = (),
         kept = {name: value for name, value in server.headers.items() if name.lower() not in given}
         server = replace(server, headers=kept | given)
     source = str(file.path) if file else None
-    return Target(server, Origin(saved, str(cwd), server.fingerprint, source, saved == named, sorted(given)))
+    inherited = _inherited_environment() if isinstance(server, StdioServer) else ""
+    return Target(server, Origin(saved, str(cwd), server.fingerprint, source, saved == named, inherited, sorted(given)))
 
 
 def resolve_saved(origin: Origin, headers: Sequence[str] = ()) -> Target:
@@ -73,6 +76,11 @@ def _unchanged(target: Target, origin: Origin) -> Target:
         f"The task was started on {origin.server} ({place}{headers}), and the configuration is now another. "
         "Its id was not sent. Only credentials may differ."
     )
+
+
+def _inherited_environment() -> str:
+    lasting = {name: value for name, value in os.environ.items() if name not in _PASSING}
+    return StdioServer("", env=lasting, cwd=Path(os.sep)).fingerprint
 
 
 def _config_for(named: str, config: Path | None, cwd: Path) -> McpJson | None:

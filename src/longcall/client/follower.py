@@ -39,6 +39,7 @@ class Follower:
         self._push_count = 0
         self._asking: dict[str, anyio.CancelScope] = {}
         self._settled: set[str] = set()  # keys never to be shown again
+        self._wording: dict[str, InputRequest] = {}
         self._answers: dict[str, Json] = {}  # kept while the server still lists the question
         self._gave_up: InputNeeded | None = None
 
@@ -57,13 +58,12 @@ class Follower:
         self._settle(key)
         self._answers[key] = response.model_dump(by_alias=True, mode="json", exclude_none=True)
         try:
-            # A server need not take a partial set, so earlier answers go along while it still lists their keys.
-            await self._insist(UPDATE, dict(self._answers))
-        except TaskLost as refusal:
-            await self._insist(GET)  # raises if the task is really gone: the two refusals share one code
-            if key in self._answers and self._answers.keys() >= self._tracker.state.questions.keys():
-                raise refusal.__cause__ or refusal from None
-        self.poll_within(SOON_SECONDS)
+            await self._send_answers(key)
+        except BaseException:
+            self._reopen(key)
+            raise
+        finally:
+            self.poll_within(SOON_SECONDS)
 
     async def cancel(self) -> None:
         await self._insist(CANCEL)
@@ -121,6 +121,10 @@ class Follower:
         questions = state.questions
         for key in {*self._asking, *self._answers, *self._tracker.unanswered} - questions.keys():
             self._withdraw(key)
+        for key, request in questions.items():
+            if self._wording.setdefault(key, request) != request:  # an answer counts only for the question shown
+                self._wording[key] = request
+                self._reopen(key)
         self._tracker.report(state, self._gave_up if state.status == "cancelled" else None)
         for key, request in questions.items():
             if key not in self._settled and key not in self._asking and key not in self._tracker.unanswered:
@@ -145,6 +149,15 @@ class Follower:
             await anyio.sleep(CANCEL_SECONDS)  # a server need not ever report the cancel
             raise self._gave_up
 
+    async def _send_answers(self, key: str) -> None:
+        try:
+            # A server need not take a partial set, so earlier answers go along while it still lists their keys.
+            await self._insist(UPDATE, dict(self._answers))
+        except TaskLost as refusal:
+            await self._insist(GET)  # raises if the task is really gone: the two refusals share one code
+            if key in self._answers and self._answers.keys() >= self._tracker.state.questions.keys():
+                raise refusal.__cause__ or refusal from None
+
     async def _put_to_callback(self, key: str, request: InputRequest) -> InputResponse | ErrorData:
         session = await patiently(self._link.session, self._tracker.report_outage)
         meta = request.params.meta if request.params else None
@@ -155,6 +168,10 @@ class Follower:
         self._settled.add(key)
         self._withdraw(key)
         self._tracker.notify()
+
+    def _reopen(self, key: str) -> None:
+        self._settled.discard(key)
+        self._withdraw(key)
 
     def _withdraw(self, key: str) -> None:
         self._answers.pop(key, None)
@@ -170,6 +187,8 @@ class Follower:
         async def guarded() -> None:
             try:
                 await job(*arguments)
+            except TaskLost as lost:
+                self._tracker.stop(self._gave_up or lost)  # a server may forget a task as soon as it is cancelled
             except Exception as problem:
                 self._tracker.stop(problem)
 

@@ -59,7 +59,7 @@ class McpJson:
     def _read(self, name: str, entry: Any) -> Server:
         if not isinstance(entry, dict):
             raise _BadField("", "its entry must be an object.")
-        kind = str(entry.get("type", "stdio")).lower()
+        kind = str(entry.get("type", "stdio")).strip().lower()
         if kind == "stdio":
             if "url" in entry and "command" not in entry:
                 raise _BadField("url", 'an entry with a "url" needs "type": "http" or "sse".')

@@ -24,7 +24,8 @@ async def http_transport(
 ) -> AsyncIterator[Any]:
     async def name_a_refusal(response: httpx2.Response) -> None:
         # The SDK would call it an internal error, which looks like an outage and is retried.
-        if response.status_code in (401, 403):
+        challenge = response.status_code == 401 or "www-authenticate" in response.headers
+        if response.status_code in (401, 403) and not (auth and challenge):
             raise AuthorizationRequiredError(f"{server} refused access (HTTP {response.status_code}).")
 
     def http_client(**_: object) -> httpx2.AsyncClient:
@@ -33,7 +34,7 @@ async def http_transport(
             auth=auth,
             timeout=httpx2.Timeout(None, connect=connect_seconds),  # each request brings its own limit
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=2),
-            event_hooks={"response": [] if auth else [name_a_refusal]},
+            event_hooks={"response": [name_a_refusal]},
         )
 
     if server.sse:

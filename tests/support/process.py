@@ -20,6 +20,11 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class ServerProcess:
     """`longcall serve FILE` on a port of its own, with its store and log in `folder`."""
 
@@ -45,9 +50,8 @@ class ServerProcess:
             )
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                    return self
+            if listens(self.port):
+                return self
             time.sleep(0.02)
         self.kill()
         raise RuntimeError(f"The server did not start:\n{self.log}")

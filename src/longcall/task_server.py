@@ -1,6 +1,7 @@
 """`TaskServer`: the one place that wires the store, the runtime and the MCP front door together."""
 
 import asyncio
+import logging
 import os
 import signal
 import sys
@@ -164,7 +165,16 @@ class TaskServer(MCPServer[LifespanResultT]):
             raise ValueError(f"Unknown transport: {transport}")
         if transport == "stdio":
             stdio_launcher.hand_over(self._outlive_client)
-        anyio.run(partial(serve[transport], **options), backend_options={"use_uvloop": sys.platform != "win32"})
+
+        async def serve_then_exit() -> None:
+            try:
+                await serve[transport](**options)
+            finally:
+                if self._code_still_runs:  # a thread cannot be stopped otherwise, and its task waits for this process
+                    logging.shutdown()
+                    os._exit(1)
+
+        anyio.run(serve_then_exit, backend_options={"use_uvloop": sys.platform != "win32"})
 
     async def run_stdio_async(self) -> None:
         self._is_stdio = True
@@ -309,6 +319,7 @@ class TaskServer(MCPServer[LifespanResultT]):
             await self.site.close()
             self._service = None
             await service.close()
+            self._code_still_runs = service.worker.code_still_runs
 
     async def _read_result_page(self, task_id: str, page: int) -> str:
         """One page of a task's result that was too large for one reply."""

@@ -1,6 +1,5 @@
 """What the console and `longcall admin` do beyond what a client can. Their callers decide who may."""
 
-import secrets
 from collections.abc import Mapping
 from functools import partial
 
@@ -10,11 +9,11 @@ from msgspec.structs import replace
 from longcall.core import lifecycle
 from longcall.core.digest import digest
 from longcall.core.errors import UnknownTask, UnstorableValue
-from longcall.core.journal import Asked, Call, StepEnded
-from longcall.core.lifecycle import Change
+from longcall.core.journal import Answered, Asked, Call, StepEnded
+from longcall.core.lifecycle import Change, Transition
 from longcall.core.protocol import Json
-from longcall.core.retry import entries_to_keep
-from longcall.core.task import Report, Task
+from longcall.core.retry import entries_to_keep, retry_id
+from longcall.core.task import Report, Stop, Task
 from longcall.runtime.service import ANYONE, Service
 from longcall.runtime.values import stored_json
 from longcall.runtime.vault import seal
@@ -28,6 +27,8 @@ async def send_event(service: Service, task_id: str, name: str, value: object) -
 async def deliver_callback(service: Service, task_id: str, token: str, value: object) -> None:
     """Sends the one event that a `flow.callback_url` stands for. A wrong or used token is an `UnknownTask`."""
     task = (await service.get(task_id, ANYONE)).task
+    while task.end and (again := await retry_of(service, task)):  # a retry inherits the addresses handed out
+        task = again
     if digest(token) not in task.callbacks:
         raise UnknownTask
     await service.ledger.apply(
@@ -36,15 +37,29 @@ async def deliver_callback(service: Service, task_id: str, token: str, value: ob
 
 
 async def answer(
-    service: Service, task: Task, key: str, response: Json, *, by: str, via: str, audience: str | None
+    service: Service, task: Task, key: str, response: Json, *, by: str, via: str, audience: str | None, name: str = ""
 ) -> bool:
     """Answers as the task's owner, or as a member of the group `audience`. False if it came too late, or is refused."""
     transition = partial(lifecycle.answer, responses={key: response}, by=by, via=via, audience=audience)
-    return await service.ledger.attempt(task, transition) is not None
+    return await service.ledger.attempt(task, _signed(transition, name)) is not None
+
+
+async def cancel(service: Service, task: Task, *, by_whom: str, clean_up: bool = True) -> Task:
+    """Without `clean_up`, a workflow that no server is running ends at once."""
+    stop = Stop("cancelled", f"Cancelled by {by_whom}")
+    task = await service.ledger.apply(task, partial(lifecycle.request_stop, stop=stop))
+    return task if clean_up else await service.ledger.apply(task, lifecycle.abandon)
 
 
 async def submit_page(
-    service: Service, task: Task, key: str, *, secret: Mapping[str, str], plain: Mapping[str, str], by: str
+    service: Service,
+    task: Task,
+    key: str,
+    *,
+    secret: Mapping[str, str],
+    plain: Mapping[str, str],
+    by: str,
+    name: str = "",
 ) -> bool:
     """Settles a secret's or an authorization's question. False if it is no longer open."""
     journal = await service.store.journal(task.id)
@@ -52,16 +67,22 @@ async def submit_page(
     names = {field: digest(slot, field) for field in secret}  # the same in a retry, whose kept steps refer to them
     sealed = {names[field]: seal(task.id, value) for field, value in secret.items()}
     transition = partial(lifecycle.submit_page, key=key, content={**plain, **names}, sealed=sealed, by=by)
-    return await service.ledger.attempt(task, transition) is not None
+    return await service.ledger.attempt(task, _signed(transition, name)) is not None
+
+
+async def retry_of(service: Service, task: Task) -> Task | None:
+    return await service.store.get(retry_id(task.id))
 
 
 async def retry(service: Service, task: Task, *, force: bool = False) -> Task:
     """A new task that goes on from the failed step. Retrying one task twice gives the same new task."""
+    if earlier := await retry_of(service, task):
+        return earlier
     call, *entries = entries_to_keep(task, await service.store.journal(task.id), force=force)
     assert isinstance(call, Call)
     now = service.store.now()
     again = Task(
-        id=secrets.token_hex(16),
+        id=retry_id(task.id),
         tool=task.tool,
         created_at=now,
         updated_at=now,
@@ -73,13 +94,25 @@ async def retry(service: Service, task: Task, *, force: bool = False) -> Task:
         is_workflow=task.is_workflow,
         resumable=task.is_workflow,
         lane=task.lane,
-        unique_key=digest("retry", task.id),
+        unique_key=retry_id(task.id),
+        callbacks=task.callbacks,
         retry_of=task.id,
         origin=task.origin or task.id,
         report=Report(steps=sum(isinstance(entry, StepEnded) and entry.error is None for entry in entries)),
     )
     fresh_call = replace(call, at=now, responses=None, state=None)
     return await service.ledger.create(Change(again, (fresh_call, *entries))) or again
+
+
+def _signed(transition: Transition, name: str) -> Transition:
+    """Puts a name that people know beside the account in each answer's record."""
+
+    def signed(task: Task, now: float) -> Change:
+        change = transition(task, now)
+        entries = (replace(each, by_name=name) if isinstance(each, Answered) else each for each in change.entries)
+        return change._replace(entries=tuple(entries))
+
+    return signed
 
 
 def _event(service: Service, value: object) -> Json:

@@ -1,7 +1,7 @@
 """OpenTelemetry spans and metrics. Without a configured provider they cost next to nothing."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
 from opentelemetry import metrics, propagate, trace
@@ -27,14 +27,26 @@ def current_trace() -> dict[str, str]:
 
 def span(name: str, task: Task, started_by: dict[str, str]) -> AbstractContextManager[object]:
     """Linked to the starting call, not its child: the work outlives that request by hours."""
-    if not started_by:
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         return nullcontext()
-    link = trace.Link(trace.get_current_span(propagate.extract(started_by)).get_span_context())
+    return _span(name, task, started_by)
+
+
+@contextmanager
+def _span(name: str, task: Task, started_by: dict[str, str]) -> Iterator[None]:
+    call = trace.get_current_span(propagate.extract(started_by)).get_span_context()
+    links = [trace.Link(call)] if call.is_valid else []
     attributes = {"longcall.task.id": task.id, "gen_ai.tool.name": task.tool}
     # An exception's text is left out, since it may hold a secret or an answer.
-    return _tracer.start_as_current_span(
-        name, links=[link], attributes=attributes, record_exception=False, set_status_on_exception=False
-    )
+    with _tracer.start_as_current_span(
+        name, links=links, attributes=attributes, record_exception=False, set_status_on_exception=False
+    ) as current:
+        try:
+            yield
+        except Exception as error:
+            current.set_attribute("error.type", type(error).__qualname__)
+            current.set_status(trace.StatusCode.ERROR)
+            raise
 
 
 def count_end(store: Store, task: Task) -> None:

@@ -17,12 +17,13 @@ from longcall.core.errors import ConfigurationError
 from longcall.runtime.keys import keys
 
 MASK = "[secret]"
+SHORTEST_MASKED_LINE = 16
 _STRUCTURE = {"type", "resultType", "mimeType", "code"}
 _open_vaults: WeakSet["Vault"] = WeakSet()
 
 
 def seal(task_id: str, value: str) -> str:
-    return _cipher().encrypt(json.dumps([task_id, value]).encode()).decode()
+    return cipher("secrets").encrypt(json.dumps([task_id, value]).encode()).decode()
 
 
 class Vault:
@@ -41,9 +42,10 @@ class Vault:
         return self._values[name]
 
     def unseal(self, sealed: Mapping[str, str]) -> None:
-        for name in sealed.keys() - self._values.keys():
+        # In the record's order: of two equal secrets, every replay must refer to the same one.
+        for name in [name for name in sealed if name not in self._values]:
             try:
-                task_id, value = json.loads(_cipher().decrypt(sealed[name]))
+                task_id, value = json.loads(cipher("secrets").decrypt(sealed[name]))
             except InvalidToken:
                 task_id = value = None
             if task_id != self._task_id:
@@ -64,7 +66,8 @@ class Vault:
         """Masks a secret that the task did not ask for, such as one from the server's environment."""
         if not value or value in self.values:
             return
-        spellings = {spelling for each in (*self.values, value) for spelling in _spellings(each)}
+        lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= SHORTEST_MASKED_LINE]
+        spellings = {*self.spellings, value, *_spellings(value), *lines} - {""}
         self._spelled_anyhow = _any_of(spellings)
         self.values, self.spellings = (*self.values, value), tuple(spellings)
         _open_vaults.add(self)
@@ -100,18 +103,23 @@ class Vault:
         )
 
     def _learn(self, name: str, value: str) -> None:
-        self._values[name] = value
+        """Each spelling gets a name too, so that a step's result never stores the secret inside a URL or JSON."""
+        named = {name: value} | {f"{name}~{number}": text for number, text in enumerate(_spellings(value))}
+        self._values |= named
         if not value:
             return
-        self._names.setdefault(value, name)
+        for each, text in named.items():
+            if text:
+                self._names.setdefault(text, each)
         self._exact = _any_of(set(self._names))
         self.add(value)
 
 
-def _spellings(value: str) -> set[str]:
+def _spellings(value: str) -> list[str]:
+    """Journals refer to these by position, so a new one goes at the end."""
     raw = value.encode(errors="replace")
     escaped = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value), repr(raw)[1:])
-    return {value, quote(raw), quote(raw, safe=""), quote_plus(raw), *(text[1:-1] for text in escaped)}
+    return [value.strip(), quote(raw), quote(raw, safe=""), quote_plus(raw), *(text[1:-1] for text in escaped)]
 
 
 def _any_of(texts: set[str]) -> re.Pattern[str]:
@@ -120,8 +128,9 @@ def _any_of(texts: set[str]) -> re.Pattern[str]:
     return pattern
 
 
-def _cipher() -> MultiFernet:
-    derived = (hashlib.sha256(b"longcall secrets\0" + key.encode()).digest() for key in keys())
+def cipher(purpose: str) -> MultiFernet:
+    """Seals with the first key and opens with any. What is sealed for one purpose opens for no other."""
+    derived = (hashlib.sha256(f"longcall {purpose}\0{key}".encode()).digest() for key in keys())
     return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in derived])
 
 

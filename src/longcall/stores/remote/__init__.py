@@ -1,0 +1,1 @@
+"""What the stores that are reached over a network have in common."""

@@ -63,6 +63,15 @@ def test_the_server_ends_a_command_whose_guard_was_killed(wire, build):
     assert none_alive(pids)
 
 
+def test_a_server_that_shuts_down_ends_its_command(serve, build):
+    server = serve(LAB, LONGCALL_DRAIN_SECONDS="0")
+    as_user(server).start("run", argv=build.argv())
+    pids = build.started()
+    server.terminate()
+    eventually(lambda: none_alive(pids))
+    assert build.notes("signals") == ["TERM"]
+
+
 def test_kill_9_ends_the_command_though_a_fork_of_the_server_lives(serve, build):
     server = serve(LAB)
     as_user(server).start("run", argv=build.argv())

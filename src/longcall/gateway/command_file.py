@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -57,6 +58,8 @@ class CommandTool:
         self._command = command
         self._cwd = folder / os.path.expanduser(_expand("cwd", command.cwd))
         self._parameters = signature_parameters(command, self._cwd)
+        if " " in (program := str(command.argv[0])) and not (shutil.which(program) or (self._cwd / program).exists()):
+            raise Mistake("argv", f'there is no program "{program}"; write each word in quotes of its own')
         for name, text in command.env.items():
             if not name or "=" in name:
                 raise Mistake(f"env.{name}", "a variable's name cannot be empty or hold =")
@@ -65,12 +68,12 @@ class CommandTool:
     def add_to(self, server: TaskServer[Any], name: str) -> None:
         """With a confirmation it is a workflow, so that waiting for the person survives a restart."""
 
-        async def tool(flow: Workflow | None = None, **arguments: Value | None) -> CallToolResult:
-            return await self._call(flow, {name: arguments[each.name] for name, each in self._parameters.items()})
+        async def tool(_flow: Workflow | None = None, **values: Value | None) -> CallToolResult:
+            return await self._call(_flow, values)
 
-        parameters = list(self._parameters.values())
+        parameters = list(self._parameters)
         if self._command.confirm:
-            parameters.append(inspect.Parameter("flow", inspect.Parameter.KEYWORD_ONLY, annotation=Workflow))
+            parameters.append(inspect.Parameter("_flow", inspect.Parameter.KEYWORD_ONLY, annotation=Workflow))
         returns = Annotated[CallToolResult, CommandOutcome]
         tool.__signature__ = inspect.Signature(parameters, return_annotation=returns)  # type: ignore[attr-defined]
         tool.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": returns}

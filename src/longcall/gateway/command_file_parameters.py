@@ -15,9 +15,9 @@ from longcall.gateway.command_file_words import words_begun_by
 _TYPES: dict[str, Any] = {"string": str, "path": str, "integer": int, "number": float, "boolean": bool}
 
 
-def signature_parameters(command: Command, folder: Path) -> dict[str, inspect.Parameter]:
-    """By the name in the file. That is only an alias in Python, since `from` and `dry-run` are fine names too."""
-    parameters = {}
+def signature_parameters(command: Command, folder: Path) -> list[inspect.Parameter]:
+    """The names from the file are aliases, since `from` and `dry-run` are fine names too."""
+    parameters = []
     for index, (name, parameter) in enumerate(command.parameters.items()):
         check = partial(_checked, parameter, words_begun_by(command, name), folder)
         limits = {"ge": parameter.minimum, "le": parameter.maximum}
@@ -33,12 +33,13 @@ def signature_parameters(command: Command, folder: Path) -> dict[str, inspect.Pa
                     raise Mistake(f"parameters.{name}.{key}", f"{value!r} does not fit: {cause}") from None
         default = False if parameter.flag and parameter.default is None else parameter.default
         kind = kind | None if parameter.optional else kind
-        parameters[name] = inspect.Parameter(
+        declared = inspect.Parameter(
             f"parameter_{index}",
             inspect.Parameter.KEYWORD_ONLY,
             default=inspect.Parameter.empty if default is None and not parameter.optional else default,
             annotation=Annotated[kind, Field(alias=name, description=parameter.description)],
         )
+        parameters.append(declared)
     return parameters
 
 

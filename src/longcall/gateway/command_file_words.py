@@ -15,6 +15,7 @@ _CODE_OPTIONS = {
     r"node|bun|perl|ruby|php": r"-[a-zA-Z]*[eEpr]|--eval|--print",
     r"pwsh|powershell": r"(?i:-c|-command)",
 }
+_TAKES_A_VALUE = r"[-+]\w*[oO]|-[WX]|--(rcfile|init-file|require|import)"
 _INTERPRETING_PROGRAMS = ("make", "gmake", "ssh", "watch")  # they hand their plain arguments to a shell
 
 
@@ -98,7 +99,7 @@ def _is_code(before: list[str]) -> bool:
 def _are_options(words: list[str]) -> bool:
     """As opposed to the name of a script or module, after which a `-c` is that script's own."""
     return all(
-        word != "-m" and (word.startswith("-") or re.fullmatch(r"-\w*o|-[WX]", previous))
+        word != "-m" and (word.startswith(("-", "+")) or re.fullmatch(_TAKES_A_VALUE, previous))
         for previous, word in zip(["", *words], words, strict=False)
     )
 

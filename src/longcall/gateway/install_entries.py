@@ -63,13 +63,14 @@ def serving(target: str, config: ConfigFile, launcher: Launcher) -> tuple[str, J
 
 def wrapping(name: str, config: ConfigFile, launcher: Launcher, confirm: Sequence[str]) -> Json:
     """The entry of that name behind `longcall wrap`. Its `${VAR}`s stay as written, so no secret enters the file."""
-    with warnings.catch_warnings(action="ignore", category=UnsetVariable):
-        written = config.entries.get(name)
-        if not (isinstance(written, dict) and "${" in str(written.get("url"))):  # only the client may have that value
+    if not _has_variable_address(config.entries.get(name)):
+        with warnings.catch_warnings(action="ignore", category=UnsetVariable):
             McpJson(config.path).server(name)
     entry: Json = dict(config.entries[name])
     options = [f"--confirm={pattern}" for pattern in confirm]
-    if str(entry.pop("type", "stdio")).lower() == "stdio":
+    if (kind := str(entry.pop("type", "stdio")).lower()) == "sse":
+        raise ConfigurationError(f'{name} is on the old "sse" transport, which wrap does not speak.')
+    if kind == "stdio":
         upstream = ["--", entry.pop("command"), *entry.pop("args", [])]
     else:
         for key in (key for key in _SIGN_IN_KEYS if key in entry):
@@ -77,3 +78,11 @@ def wrapping(name: str, config: ConfigFile, launcher: Launcher, confirm: Sequenc
         headers = [f"--header={key}: {value}" for key, value in entry.pop("headers", {}).items()]
         upstream = [*headers, entry.pop("url")]
     return entry | launcher.entry("wrap", *options, *upstream)
+
+
+def _has_variable_address(entry: object) -> bool:
+    """The client may have a variable that this shell lacks, so such an address cannot be checked here."""
+    match entry:
+        case {"type": "http" | "streamable-http" | "sse", "url": str(url), **rest}:
+            return "${" in url and isinstance(rest.get("headers", {}), dict)
+    return False

@@ -13,6 +13,7 @@ import io
 import os
 import re
 import smtplib
+from collections.abc import Iterator
 from email.headerregistry import Address
 from email.message import EmailMessage
 from pathlib import Path
@@ -31,25 +32,32 @@ SENDER = os.environ.get("CAMPAIGN_FROM", "news@example.com")
 COLUMNS = {"email": "email", "emailaddress": "email", "mail": "email", "name": "name", "fullname": "name"}
 
 
-def read_rows(text: str) -> list[tuple[int, dict[str, str]]]:
-    """The numbered rows below the header, which is the first row to name both columns, with whichever separator."""
-    for separator in ",;\t|":
-        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for row in rows:
-            header = [COLUMNS.get(re.sub(r"[\W_]", "", cell.lower())) for cell in row]
+def read_rows(text: str) -> Iterator[tuple[int, dict[str | None, str]]]:
+    """The numbered rows below the header, which is the first line to name both columns, with whichever separator."""
+    lines = io.StringIO(text)
+    for number, line in enumerate(lines, 1):
+        for separator in ",;\t|":
+            titles = next(csv.reader([line], delimiter=separator))
+            header = [COLUMNS.get(re.sub(r"[\W_]", "", title.lower())) for title in titles]
             if sorted(filter(None, header)) == ["email", "name"]:
-                cells = ([" ".join(cell.split()) for cell in row] for row in rows)
-                return [(rows.line_num, dict(zip(header, row, strict=False))) for row in cells if any(row)]
+                # Strict, or a quote that is never closed would swallow the rest of the list.
+                rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+                for row in rows:
+                    if any(cells := [re.sub(r"[\s\0-\x1f]+", " ", cell).strip() for cell in row]):
+                        yield number + rows.line_num, dict(zip(header, cells, strict=False))
+                return
     raise ToolError('The file needs a header row with one column "name" and one column "email".')
 
 
 def read_recipients(file: str) -> list[tuple[str, str]]:
     try:
-        rows = read_rows((FOLDER / file).read_text("utf-8-sig"))
+        rows = list(read_rows((FOLDER / file).read_text("utf-8-sig")))
     except UnicodeDecodeError:
         raise ToolError(f'{file} is not UTF-8. Save it as "CSV UTF-8".') from None
-    except (OSError, csv.Error) as error:
-        raise ToolError(f"Cannot read {file}: {error}") from None
+    except csv.Error as error:
+        raise ToolError(f"{file} has a stray or missing quote: {error}.") from None
+    except OSError as error:
+        raise ToolError(f"Cannot read {file}: {error.strerror}.") from None
     recipients: dict[str, tuple[str, str]] = {}
     for line, row in rows:
         if not re.fullmatch(r"[\w+'-]+(\.[\w+'-]+)*@[\w-]+(\.[\w-]+)+", address := row.get("email", ""), re.ASCII):

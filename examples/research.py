@@ -20,6 +20,7 @@ server = TaskServer("research")
 
 FOLDER = Path(os.environ.get("RESEARCH_FOLDER", Path(__file__).parents[1] / "docs"))
 PASSAGES = 5
+FILLERS = {"the", "and", "for", "are", "can", "does", "with", "how", "why", "what", "when", "where", "which", "who"}
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Passage:
 
 
 def terms_in(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall(r"\w{3,}", text.casefold())}
+    return {word.removesuffix("s") for word in re.findall(r"\w{3,}", text.casefold()) if word not in FILLERS}
 
 
 def list_documents() -> list[str]:
@@ -53,8 +54,9 @@ async def research(question: str, flow: Workflow) -> str:
     found = await flow.map(lambda document: flow.step("read", read, document, wanted, retries=1), documents)
 
     passages = [passage for each in found for passage in each]
-    uses = Counter(term for passage in passages for term in passage.terms)  # a rare term says more than a common one
-    passages.sort(key=lambda passage: -math.fsum(math.log(1 + len(passages) / uses[term]) for term in passage.terms))
+    uses = Counter(term for passage in passages for term in passage.terms)
+    weights = {term: math.log(1 + len(passages) / count) for term, count in uses.items()}  # a rare term says more
+    passages.sort(key=lambda passage: -math.fsum(weights[term] for term in passage.terms))
     summary = f"{sum(map(bool, found))} of {len(documents)} documents bear on this."
     quotes = [f"## {passage.document}\n\n> {passage.text}" for passage in passages[:PASSAGES]]
     return "\n\n".join([f"# {question}", summary, *quotes])

@@ -32,7 +32,7 @@ from longcall.task_server import TaskServer
 class _StartsHere(LocalDispatcher):
     """A call is running in this process by the time it is stored, so it cannot queue or go to another."""
 
-    def starts_here(self, tool: TaskTool) -> bool:
+    def starts_here(self, tool: TaskTool, owner: str) -> bool:
         return True
 
 
@@ -106,8 +106,5 @@ class Gateway(TaskServer[None]):
 
 def _name_of(server: Server) -> str:
     """Readable, and different for each wrapped server, since servers with one name share their tasks."""
-    if isinstance(server, HttpServer):
-        label = urlsplit(server.url).hostname or ""
-    else:
-        label = PurePath(server.command).stem
+    label = str(urlsplit(server.url).hostname) if isinstance(server, HttpServer) else PurePath(server.command).stem
     return f"wrap-{re.sub(r'[^A-Za-z0-9.]+', '-', label)}-{server.fingerprint[:8]}"

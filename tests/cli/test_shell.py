@@ -55,6 +55,7 @@ def test_only_a_resumed_shell_picks_up_tasks(terminal, puppet: Puppet, private_s
 
 def test_a_slow_plain_call_becomes_a_local_job(terminal, plain: str, tmp_path: Path) -> None:
     shell = terminal("shell", plain, "--background-after", "0.5")
+    shell.enter("greet").sees("Who are you?").sees("Enter next").press("Ada", ENTER).choose("Send").sees("Hello, Ada!")
     shell.at_prompt().press(f"until file={tmp_path}/a", ENTER)
     shell.sees("It is a local job, which ends with this shell")
     shell.at_prompt().press(CTRL_D).sees("Local jobs end with this shell: until").choose("Stay")

@@ -70,8 +70,9 @@ class Puppet:
         self.overrides[method] = refusing
 
     def drop_streams(self) -> None:
-        while self.streams:
-            self.streams.pop()[1].put(None)
+        dropped, self.streams = self.streams, []
+        for _, stream in dropped:
+            stream.put(None)
 
     def reply(self, method: str, params: Json) -> Json:
         if method in self.overrides:

@@ -21,6 +21,7 @@ from longcall.client import (
 )
 from tests.client.puppet import Puppet, Refusal, form
 from tests.client.support import Person, accepted, text, until
+from tests.support.wire import eventually
 
 
 @pytest.fixture
@@ -139,7 +140,10 @@ async def test_a_question_is_shown_once_and_its_answer_outlasts_an_outage(puppet
 async def test_a_server_that_takes_only_whole_sets_of_answers_gets_one(puppet: Puppet) -> None:
     def whole_sets_only(params: dict) -> dict:
         if len(params["inputResponses"]) < 2:
+            eventually(lambda: len(puppet.answers()) == 2)  # the refusal arrives after the whole set has left
             raise Refusal(-32602, "answer everything")
+        polls_so_far = len(puppet.sent("tasks/get"))
+        eventually(lambda: len(puppet.sent("tasks/get")) > polls_so_far + 2)
         puppet.finish()
         return {}
 
@@ -281,6 +285,27 @@ class TestPush:
         await until(lambda: puppet.streams)
         puppet.finish()
         assert text(await task.result()) == "done"
+
+    async def test_streams_that_keep_ending_are_opened_ever_later(
+        self, puppet: Puppet, client: TaskClient, monkeypatch
+    ) -> None:
+        pauses = []
+
+        def backoff(failures: int, longest: float) -> float:
+            pauses.append(failures)
+            return 0 if failures < 3 else 3600
+
+        monkeypatch.setattr("longcall.client.push.backoff_seconds", backoff)
+        monkeypatch.setattr("longcall.client.push.STEADY_SECONDS", 3600)
+        task = await client.start("work")
+        for _ in range(3):
+            await until(lambda: puppet.streams)
+            puppet.drop_streams()
+        await until(lambda: len(pauses) == 3)
+        await polls(puppet, 2)
+        puppet.finish()
+        assert text(await task.result()) == "done"
+        assert (pauses, len(puppet.sent("subscriptions/listen"))) == ([1, 2, 3], 3)
 
     async def test_streams_are_merged_as_tasks_are_added(self, puppet: Puppet, client: TaskClient) -> None:
         for number in range(1, 5):

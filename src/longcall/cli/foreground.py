@@ -47,7 +47,7 @@ class Foreground:
     """`keeps_local_jobs` is for the shell, whose process goes on, and with it a plain call."""
 
     def __init__(self, desk: Desk, task: Task, *, keeps_local_jobs: bool = False) -> None:
-        self._desk, self._task, self._keeps_local_jobs = desk, task, keeps_local_jobs
+        self._desk, self.task, self._keeps_local_jobs = desk, task, keeps_local_jobs
         self._waiting = anyio.CancelScope()
         self._offering = False
 
@@ -56,7 +56,7 @@ class Foreground:
         with self._waiting:
             async with anyio.create_task_group() as group:
                 with on_ctrl_c(lambda: group.start_soon(self.offer_to_leave)), anyio.move_on_after(seconds):
-                    await show_progress(self._desk, self._task, enough)
+                    await show_progress(self._desk, self.task, enough)
                 group.cancel_scope.cancel()
         return not self.left
 
@@ -65,7 +65,7 @@ class Foreground:
         return self._waiting.cancel_called
 
     async def offer_to_leave(self) -> None:
-        task, screen = self._task, self._desk.screen
+        task, screen = self.task, self._desk.screen
         if self._offering or not screen.attended:
             self._waiting.cancel()
             return

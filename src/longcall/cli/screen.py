@@ -46,6 +46,7 @@ class Screen:
         self.dialogs_waiting = 0
         self._turn = anyio.Lock()
         self._held: list[RenderableType] | None = None  # notices that wait for a dialog to close
+        self._dialog_closed = anyio.Event()
         self._prompt: PromptSession[str] | None = None
         self._status = ""
         self._spinner = Spinner("dots", style="cyan")

@@ -45,6 +45,8 @@ _VERDICTS = {
 class Shell:
     def __init__(self, desk: Desk, session: ShellSession) -> None:
         self._desk, self._screen, self._session = desk, desk.screen, session
+        self._name = "mcp"
+        self._foreground: Foreground | None = None
         self._tools: list[Tool] = []
         self._tasks: list[Task] = []
         self._put_off: list[tuple[Task | None, anyio.Event]] = []
@@ -65,7 +67,7 @@ class Shell:
     async def run(self) -> ExitCode:
         async with self._desk.client as client:
             self._tools = await client.list_tools()
-            self._name = one_line(client.server_name or "mcp")[:20]
+            self._name = one_line(client.server_name or self._name)[:20]
             self._prompt.message = [("class:current", f"{self._name}> ")]
             about = f" · {len(self._tools)} tools · shell {self._session.id} · Tab completes, /help explains"
             self._screen.say(styled((self._desk.server_label, "bold"), (about, "dim")))
@@ -142,6 +144,7 @@ class Shell:
         patience = self._desk.timeouts.background_seconds or math.inf
         self._foreground = Foreground(self._desk, task, keeps_local_jobs=True)
         await self._foreground.wait(lambda: not task.local, patience)
+        self._foreground = None
         if task.local and task.done:
             outcome = await Outcome.of(task)
             self._screen.say(styled((outcome.text, "red" if outcome.code else "")))
@@ -183,9 +186,9 @@ class Shell:
         await request_cancel(self._desk, task)
 
     async def _hold_question(self, task: Task | None) -> None:
-        if task and task.local and task not in self._tasks:  # the call is in the foreground, and there is no prompt
-            await self._foreground.offer_to_leave()
-            if not self._foreground.left:
+        if (foreground := self._foreground) and foreground.task is task:  # there is no prompt to go back to
+            await foreground.offer_to_leave()
+            if not foreground.left:
                 return
         held = task, anyio.Event()
         self._put_off.append(held)

@@ -150,12 +150,13 @@ class Follower:
             raise self._gave_up
 
     async def _send_answers(self, key: str) -> None:
+        whole_set = self._answers.keys() >= self._tracker.state.questions.keys()
         try:
             # A server need not take a partial set, so earlier answers go along while it still lists their keys.
             await self._insist(UPDATE, dict(self._answers))
         except TaskLost as refusal:
             await self._insist(GET)  # raises if the task is really gone: the two refusals share one code
-            if key in self._answers and self._answers.keys() >= self._tracker.state.questions.keys():
+            if whole_set and key in self._answers:
                 raise refusal.__cause__ or refusal from None
 
     async def _put_to_callback(self, key: str, request: InputRequest) -> InputResponse | ErrorData:

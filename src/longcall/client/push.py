@@ -24,6 +24,7 @@ ACKNOWLEDGE_SECONDS = 15
 BATCH_SECONDS = 0.02
 PAUSE_SECONDS = 0.1
 OVERLAP_SECONDS = 1  # a replaced stream may still hold a notification that its successor came too late for
+STEADY_SECONDS = 5
 TASKS_PER_STREAM = 500
 
 
@@ -52,6 +53,8 @@ class Pushes:
         self._wanted = anyio.Event()
         self._turn = anyio.Lock()
         self._offered = True
+        self._early_ends = 0
+        self._not_before = 0.0
 
     @contextmanager
     def watching(self, task_id: str, watcher: Watcher) -> Iterator[None]:
@@ -88,6 +91,9 @@ class Pushes:
                     await self._wanted.wait()
                     await anyio.sleep(BATCH_SECONDS)
                     continue
+                if anyio.current_time() < self._not_before:
+                    await anyio.sleep_until(self._not_before)
+                    continue
                 failures = 0 if await self._open(streams) else failures + 1
                 await anyio.sleep(backoff_seconds(failures, longest=2) if failures else PAUSE_SECONDS)
 
@@ -122,6 +128,7 @@ class Pushes:
         return batch
 
     async def _hold(self, stream: _Stream) -> None:
+        opened_at = anyio.current_time()
         try:
             with stream.scope:
                 try:
@@ -132,6 +139,8 @@ class Pushes:
                     logger.debug("No task notifications: %r", error)
                 if not stream.replied.is_set() and not stream.interrupted:
                     self._adopt(stream, None)
+                if stream.task_ids:
+                    self._pause_after(anyio.current_time() - opened_at)
         finally:
             stream.replied.set()
             if self._opening is stream:
@@ -141,6 +150,12 @@ class Pushes:
                 self._want(task_id)
                 self._tell(task_id, by_push=False)
             stream.task_ids.clear()
+
+    def _pause_after(self, lasted_seconds: float) -> None:
+        """A server or proxy that keeps ending streams early gets ever fewer of them."""
+        self._early_ends = self._early_ends + 1 if lasted_seconds < STEADY_SECONDS else 0
+        if self._early_ends:
+            self._not_before = anyio.current_time() + backoff_seconds(self._early_ends, longest=60)
 
     def _want(self, task_id: str) -> None:
         self._uncovered.add(task_id)

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import anyio
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
@@ -16,29 +16,10 @@ class Name(BaseModel):
     name: str
 
 
-class Place(BaseModel):
-    city: str
-    floor: int = 0
-
-
 @server.tool()
 def echo(text: str) -> str:
     print("\x1b]0;title from stderr\x07", file=sys.stderr)
     return text
-
-
-@server.tool()
-def typed(
-    count: int,
-    ratio: float = 1.0,
-    loud: bool = False,
-    label: str = "",
-    tags: list[str] | None = None,
-    size: Literal["small", "large"] = "small",
-    place: Place | None = None,
-) -> str:
-    """Says what it was given."""
-    return repr((count, ratio, loud, label, tags, size, place))
 
 
 @server.tool()

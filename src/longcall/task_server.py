@@ -88,6 +88,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         self._served: dict[str, ServedTool] = {}
         self._specs: dict[str, TaskTool] = {}
         self._service: Service | None = None
+        self._code_still_runs = False
         self._opening = anyio.Lock()
         self._holds = Holds(self._running, has_task_tools=task_tools)
         self._invoker = Invoker(self, self._holds.pass_on_log)

@@ -2,9 +2,12 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 
 from longcall.core.task import URGENT, Task
+from longcall.dispatch.fair_queue import FairQueue
 from longcall.runtime.background import Background, logged
 from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.tool import TaskTool
@@ -20,6 +23,7 @@ class LocalDispatcher(Dispatcher):
         self._next_due = dict.fromkeys(filter(worker.runs_tool, worker.tools), URGENT)
         """For each tool, a time before which nothing is known to be due. URGENT forces a look."""
         self._backlog: set[str] = set()
+        self._turns: defaultdict[str, FairQueue] = defaultdict(FairQueue)
         self._poked = asyncio.Event()
         self._stopped = False
         self._background = Background()
@@ -34,9 +38,13 @@ class LocalDispatcher(Dispatcher):
     async def schedule(self, task: Task) -> None:
         if task.due_at is not None and task.home == self._worker.presence.home and self._worker.runs_tool(task.tool):
             self._expect(task.tool, task.due_at)
+            if task.owner and not task.end and URGENT < task.due_at <= self._store.now():
+                self._turns[task.tool].add(task)
+                self._poked.set()
 
-    def starts_here(self, tool: TaskTool) -> bool:
-        return self._worker.runs_tool(tool.name) and tool.name not in self._backlog and self._worker.room_for(tool) > 0
+    def starts_here(self, tool: TaskTool, owner: str) -> bool:
+        worker = self._worker
+        return worker.runs_tool(tool.name) and tool.name not in self._backlog and worker.has_room(tool, owner)
 
     def changed_elsewhere(self) -> None:
         for name in filter(self._worker.runs_tool, self._worker.tools):
@@ -74,20 +82,36 @@ class LocalDispatcher(Dispatcher):
         limit = min(worker.room_for(tool), BATCH) + 1
         starts: list[asyncio.Task[object]] = []
         waiting: float | None = None
-        tasks = await self._store.scheduled(worker.presence.home, name, limit)
+        tasks, turns = await self._store.scheduled(worker.presence.home, name, limit), self._turns[name]
+        started: set[str] = set()
+
+        async def start(task: Task) -> None:
+            turns.discard(task)
+            if task.id not in started:
+                started.add(task.id)
+                starts.append(self._background.spawn(worker.take_up(task)))
+                await asyncio.sleep(0)  # lets it take its slot
+
+        # Turns alternate with the front of the store's queue, so that neither starves the other.
         for task in tasks:
+            while not self._stopped and (turns.is_next or not worker.has_room(tool, task.owner)):
+                if (turn := turns.take(partial(worker.has_room, tool))) is None:
+                    break
+                await start(turn)
             due_at = task.due_at or URGENT
-            if self._stopped or due_at > self._store.now() or (due_at != URGENT and not worker.room_for(tool)):
+            may_start = due_at == URGENT or (due_at <= self._store.now() and worker.has_room(tool, task.owner))
+            if self._stopped or not may_start:
                 waiting = due_at
                 break
-            starts.append(self._background.spawn(worker.take_up(task)))
-            await asyncio.sleep(0)  # lets it take its slot
+            await start(task)
+            turns.is_next = True
         if waiting is None and len(tasks) == limit:  # there may be more
             waiting = tasks[-1].due_at
+            self._poked.set()
         if waiting is not None and waiting <= self._store.now():
             self._backlog.add(name)
         else:
             self._backlog.discard(name)
-        if waiting is not None:
-            self._expect(name, waiting)
+        if waiting is not None:  # without a poke: only a free slot or the time can change this
+            self._next_due[name] = min(self._next_due[name], waiting)
         await asyncio.gather(*starts)

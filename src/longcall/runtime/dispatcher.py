@@ -40,7 +40,7 @@ class Dispatcher(ABC):
     async def schedule(self, task: Task) -> None:
         """This process gave the task a new `due_at`, or ended it while nothing ran it."""
 
-    def starts_here(self, tool: TaskTool) -> bool:
+    def starts_here(self, tool: TaskTool, owner: str) -> bool:
         """Whether a new task may be claimed by this process in the write that creates it."""
         return False
 

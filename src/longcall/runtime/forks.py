@@ -25,6 +25,7 @@ class FanOut:
         self._fork = Fork(parent)
         self._handling = parent.handling if is_cancellation(parent.handling) else sys.exception() or parent.handling
         self._in_finally = parent.in_finally or in_finally_block()
+        self._is_cleanup = self._in_finally or parent.is_rolling_back
         self._prefix = f"{slot[0]}{slot[1]}.{slot[2]}:"
         self._halted = run.history.passed.get(slot)
         self._limit = self._halted.choice if self._halted and self._halted.choice is not None else count
@@ -43,10 +44,13 @@ class FanOut:
         run.branches.discard(parent)
         run.own_tasks_at_work.discard(parent)
         run.branches |= self._runners
+        if self._is_cleanup:
+            run.cleanup_branches |= self._runners
         try:
             await self._join()
         finally:
             run.branches -= self._runners
+            run.cleanup_branches -= self._runners
             if was_branch:
                 run.branches.add(parent)
         errors = [error for _, error in sorted(self._errors.items())]

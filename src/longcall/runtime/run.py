@@ -19,6 +19,7 @@ from longcall.core.status import clip
 from longcall.core.task import Stop, Task
 from longcall.runtime import telemetry
 from longcall.runtime.background import log
+from longcall.runtime.finally_blocks import waits_in_finally_block
 from longcall.runtime.meter import Meter
 from longcall.runtime.recorder import Recorder
 from longcall.runtime.scope import Scope, scope_var
@@ -46,6 +47,7 @@ class Run:
         """Whether the code has been told of a stop. If it ends without, its own outcome stands."""
         self.branches: set[asyncio.Task[Any]] = set()
         """The coroutines that are running the tool's code, as opposed to waiting for branches of their own."""
+        self.cleanup_branches: set[asyncio.Task[Any]] = set()
         self.in_operation: dict[asyncio.Task[Any], bool] = {}
         """The coroutines that are in a step or wait, and whether that is clean-up."""
         self.own_tasks_at_work: set[asyncio.Task[Any] | None] = set()
@@ -110,6 +112,7 @@ class Run:
     async def write(self, *entries: Entry, then: Transition | None = None) -> Task:
         if self.sealed:
             await self.refuse()
+        self._show_activity()
         try:
             with self.busy():
                 task = await self.recorder.write(*entries, then=then)
@@ -237,9 +240,14 @@ class Run:
         self._cleanup_deadline = self._loop.call_later(self.settings.cleanup_seconds, self._give_up_cleanup)
         # A replay must first get back to where the work stood; its next new operation raises by itself.
         for task in self.in_operation if self.history.steps else self.branches:
-            if not self.in_operation.get(task):
+            if not self._is_cleaning_up(task):
                 self.was_interrupted = True
                 task.cancel()
+
+    def _is_cleaning_up(self, task: asyncio.Task[Any]) -> bool:
+        if task in self.in_operation:
+            return self.in_operation[task]
+        return self.tool.is_workflow and (task in self.cleanup_branches or waits_in_finally_block(task))
 
     def _give_up_cleanup(self) -> None:
         stop = self.task.stop or lifecycle.CANCEL

@@ -221,7 +221,7 @@ class Service:
             join_key=new.join_key,
             hold=new.hold,
         )
-        claimed = not task.lane and self.dispatcher.starts_here(tool)
+        claimed = not task.lane and self.dispatcher.starts_here(tool, new.owner)
         if claimed:
             task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
             self.worker.slots.take(tool)

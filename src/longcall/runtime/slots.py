@@ -14,6 +14,10 @@ class Slots:
         self._taken: Counter[str] = Counter()
         self._resuming: dict[str, deque[tuple[TaskTool, Callable[[], bool]]]] = {}
 
+    @property
+    def free_in_all(self) -> int:
+        return self._free
+
     def free(self, tool: TaskTool) -> int:
         own = self._free if tool.concurrency is None else tool.concurrency - self._taken[tool.name]
         return max(0, min(self._free, own))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import islice
 
 from longcall.core import lifecycle
 from longcall.core.journal import Entry
@@ -48,6 +49,15 @@ class Worker:
     def room_for(self, tool: TaskTool) -> int:
         """How many more tasks of this tool may start now."""
         return 0 if self.draining or self._suspect_age() < QUARANTINE_SECONDS else self.slots.free(tool)
+
+    def has_room(self, tool: TaskTool, owner: str) -> bool:
+        """With accounts, the last tenth of the slots is kept for owners who run less than a tenth."""
+        reserve = self.settings.max_running // 10
+        if owner and self.slots.free_in_all <= reserve:
+            own = (run for run in self.runs if run.task.owner == owner and run.meter.running)
+            if next(islice(own, max(reserve - 1, 0), None), None):
+                return False
+        return self.room_for(tool) > 0
 
     async def take_up(self, task: Task) -> Run | None:
         """Does what a due task needs: starts its next slice, queues it behind its lane, or passes its lane on."""

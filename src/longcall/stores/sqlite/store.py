@@ -114,7 +114,7 @@ class SqliteStore(Store):
             "tool = ?": wanted.tool,
             "state = ?": wanted.state,
             "id >= ?": wanted.id_prefix,
-            "id < ?": wanted.id_prefix and f"{wanted.id_prefix}~",
+            "id < ?": f"{wanted.id_prefix}~" if wanted.id_prefix else None,
             "seq < (SELECT seq FROM tasks WHERE id = ?)": before,
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from longcall.stores import Store, store_at
-from tests.stores.fixtures import pgbouncer, postgres, redis
+from tests.stores.fixtures import database, pgbouncer, postgres, redis, relay
 from tests.stores.support import Opener
 
-__all__ = ["pgbouncer", "postgres", "redis"]
+__all__ = ["database", "pgbouncer", "postgres", "redis", "relay"]
 
 
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer", "redis"])

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.support.databases import PgBouncer, Postgres, Redis
+from tests.stores.relay import Relay
+from tests.support.databases import Database, PgBouncer, Postgres, Redis
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +24,14 @@ def pgbouncer(postgres: Postgres) -> Iterator[PgBouncer]:
 def redis() -> Iterator[Redis]:
     with Redis() as database:
         yield database
+
+
+@pytest.fixture(params=["postgres", "redis"])
+def database(request: pytest.FixtureRequest) -> Database:
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def relay(database: Database) -> Iterator[Relay]:
+    with Relay(database) as relay:
+        yield relay

@@ -3,7 +3,6 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Iterator
 from types import SimpleNamespace
 
 import pytest
@@ -20,20 +19,9 @@ from tests.support.databases import PASSWORD, Database, Postgres, Redis
 MARK = "the-write-whose-reply-is-lost"
 
 
-@pytest.fixture(params=["postgres", "redis"])
-def database(request: pytest.FixtureRequest) -> Database:
-    return request.getfixturevalue(request.param)
-
-
 @pytest.fixture
 def url(database: Database) -> str:
     return database.url
-
-
-@pytest.fixture
-def relay(database: Database) -> Iterator[Relay]:
-    with Relay(database) as relay:
-        yield relay
 
 
 async def test_one_lost_reply_goes_unnoticed(open_store: Opener, relay: Relay) -> None:

@@ -141,7 +141,7 @@ async def compare_queries(store: Store, model: Model) -> None:
 async def compare_searches(store: Store, model: Model) -> None:
     some_id = list(model.tasks)[len(model.tasks) // 2]
     states = [None, "running", "approval", "completed", "failed", "error"]
-    prefixes = [None, some_id[:1], some_id[:2], some_id]
+    prefixes = [None, "", some_id[:1], some_id[:2], some_id]
     for lister, tool, state, prefix in itertools.product([None, "x"], [None, "y"], states, prefixes):
         given = {name: value for name, value in {"lister": lister, "tool": tool, "state": state}.items() if value}
         expected = [task for task in model.where(**given)[::-1] if task.id.startswith(prefix or "")]

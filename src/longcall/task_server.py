@@ -20,7 +20,7 @@ from starlette.applications import Starlette
 from longcall.console.options import SignIn
 from longcall.console.site import ConsoleSite
 from longcall.core.errors import ConfigurationError
-from longcall.core.home import function_host
+from longcall.core.function_hosts import refuse_what_would_be_lost
 from longcall.core.settings import MIB, Settings
 from longcall.dispatch import dispatcher_for
 from longcall.runtime import operations
@@ -28,10 +28,9 @@ from longcall.runtime.background import log
 from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.hooks import QuestionHook
 from longcall.runtime.keys import keys
-from longcall.runtime.pages import is_loopback
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
-from longcall.server import command_log, http, large_results, requester, stdio, stdio_launcher
+from longcall.server import command_log, exposure, http, large_results, requester, stdio, stdio_launcher
 from longcall.server.calls import Calls
 from longcall.server.extension import TasksExtension
 from longcall.server.holds import Holds
@@ -72,13 +71,10 @@ class TaskServer(MCPServer[LifespanResultT]):
         """Takes all of `MCPServer`'s arguments, and any of longcall's `Settings` by name."""
         self.store, self.dispatch = store, dispatch
         self.public_url = public_url or os.environ.get("LONGCALL_PUBLIC_URL")
-        self.allowed_hosts, self.allow_anonymous = (
-            list(allowed_hosts),
-            allow_anonymous or os.environ.get("LONGCALL_ALLOW_ANONYMOUS") == "1",
-        )
-        self.task_settings = Settings.load(
-            {key: options.pop(key) for key in Settings.names() & set(options)}, os.environ
-        )
+        self.allowed_hosts = list(allowed_hosts)
+        self.allow_anonymous = allow_anonymous or os.environ.get("LONGCALL_ALLOW_ANONYMOUS") == "1"
+        settings = {name: options.pop(name) for name in Settings.names() & set(options)}
+        self.task_settings = Settings.load(settings, os.environ)
         self.only_tools: Collection[str] | None = None
         """The tools whose tasks this process runs; None for all."""
         self._questions_in_console = questions_in_console
@@ -184,25 +180,17 @@ class TaskServer(MCPServer[LifespanResultT]):
         await stdio.serve(self._lowlevel_server, self._running, self._drain, self._outlive_client)
 
     def streamable_http_app(self, **options: Any) -> Starlette:
-        host = options.get("host", "127.0.0.1")
-        auth = self.settings.auth
-        if not (is_loopback(host) or auth or self.allow_anonymous):
-            raise ConfigurationError(
-                f"On {host}, anyone who can reach this machine could run its tools. Give the server auth=, or say "
-                "that this is intended with allow_anonymous=True (--allow-anonymous, LONGCALL_ALLOW_ANONYMOUS=1)."
-            )
-        if options.get("transport_security") is None:
-            public = [auth.resource_server_url.host or ""] if auth and auth.resource_server_url else []
-            own = [] if host in ("0.0.0.0", "::") else [f"[{host}]" if ":" in host else host]
-            options["transport_security"] = http.host_checks(
-                [*own, *public, *self.site.public_hosts, *self.allowed_hosts]
-            )
+        host = self._guard(options)
         options.setdefault("max_request_body_size", self.task_settings.max_argument_bytes + MIB)
         app = super().streamable_http_app(**options)
         app.router.routes.append(http.delivery_route(self._running))
         app.router.routes += self.site.routes(host, options["transport_security"].allowed_hosts)
         http.use_json_path(self.session_manager, self._served)
         return app
+
+    def sse_app(self, **options: Any) -> Starlette:
+        self._guard(options)
+        return super().sse_app(**options)
 
     async def run_streamable_http_async(self, *, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
         self.site.listens_on(host, port)
@@ -215,6 +203,15 @@ class TaskServer(MCPServer[LifespanResultT]):
             app, host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=1
         )
         await http.DrainingServer(config, self._drain).serve()
+
+    def _guard(self, options: dict[str, Any]) -> str:
+        """Fills in an app's Host checks, and returns the address that it is for."""
+        host: str = options.get("host", "127.0.0.1")
+        exposure.refuse_open_door(host, self.settings.auth, self.allow_anonymous)
+        if options.get("transport_security") is None:
+            names = [*self.site.public_hosts, *self.allowed_hosts]
+            options["transport_security"] = exposure.host_checks(host, self.settings.auth, names)
+        return host
 
     def _decorator(self, kind: str, name: str | None, options: TaskOptions) -> Callable[[Fn], Fn]:
         if callable(name):
@@ -241,15 +238,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         return dispatcher_for(self._dispatch_url(), self.public_url)
 
     def new_store(self) -> Store:
-        if host := function_host():
-            if str(self._chosen_store() or "sqlite:").startswith("sqlite:"):
-                raise ConfigurationError(
-                    f"On {host} the disk does not last. Set LONGCALL_STORE to PostgreSQL or Redis."
-                )
-            if not os.environ.get("LONGCALL_KEY"):
-                raise ConfigurationError(f"On {host} the disk does not last. Set LONGCALL_KEY to 32 random characters.")
-            if self._dispatch_url() == "local":
-                raise ConfigurationError(f"On {host} nothing runs between requests. Set LONGCALL_DISPATCH=qstash.")
+        refuse_what_would_be_lost(self._chosen_store(), self._dispatch_url())
         store = self._chosen_store() or f"sqlite:///{default_path(self.name, self._identity)}"
         return store_at(store, self.name) if isinstance(store, str) else store
 
@@ -305,6 +294,8 @@ class TaskServer(MCPServer[LifespanResultT]):
         await self.site.reopen()
         if self.site.url:
             log.info("The console is at %s (`longcall console` signs you in)", self.site.url)
+        if "://" in store.location and not os.environ.get("LONGCALL_KEY"):
+            log.warning("LONGCALL_KEY is not set, so other machines cannot open this one's secrets or rounds")
         if not self._chosen_store():
             for path, live in namesakes(self.name, Path(store.location)):
                 log.warning("%d unfinished tasks of a server named %r are in another store: %s", live, self.name, path)

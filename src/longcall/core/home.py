@@ -3,12 +3,7 @@
 import os
 from pathlib import Path
 
-
-def function_host() -> str | None:
-    """The serverless host that this process runs on, whose disk does not last."""
-    if os.environ.get("VERCEL"):
-        return "Vercel"
-    return "AWS Lambda" if os.environ.get("AWS_LAMBDA_FUNCTION_NAME") else None
+from longcall.core.function_hosts import function_host
 
 
 def state_folder() -> Path:

@@ -1,14 +1,14 @@
 """longcall's additions to the SDK's Streamable HTTP transport."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Container
+from collections.abc import Awaitable, Callable, Container
 from typing import Any
 
 import msgspec
 import uvicorn
 from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.server.transport_security import RequestBodyLimitMiddleware, TransportSecuritySettings
+from mcp.server.transport_security import RequestBodyLimitMiddleware
 from mcp_types import CLIENT_CAPABILITIES_META_KEY
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,7 +22,6 @@ from longcall.runtime.service import Service
 _STREAMABLE = "longcall.streamable"
 _TASK_METHODS = {b"tasks/get", b"tasks/update", b"tasks/cancel"}
 _VERSION = PROTOCOL_VERSION.encode()
-_LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "[::1]")
 
 
 class _Capabilities(msgspec.Struct):
@@ -78,13 +77,6 @@ async def wait_for_hang_up(request: Any) -> None:
         await asyncio.Future()
     while (await request.receive())["type"] != "http.disconnect":
         pass
-
-
-def host_checks(hosts: Collection[str]) -> TransportSecuritySettings:
-    """Admits only these names (and loopback) in Host and Origin. The SDK drops both checks beyond loopback."""
-    names = [pattern for host in (*_LOOPBACK_HOSTS, *hosts) for pattern in (host, f"{host}:*")]
-    origins = [f"{scheme}://{name}" for scheme in ("http", "https") for name in names]
-    return TransportSecuritySettings(allowed_hosts=names, allowed_origins=origins)
 
 
 def delivery_route(service: Callable[[], Service]) -> Route:

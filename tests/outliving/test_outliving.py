@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -147,6 +148,27 @@ def test_it_stays_for_a_task_queued_behind_another_servers(launch, tmp_path):
     (tmp_path / "go").touch()
     eventually(lambda: is_gone(pid))
     assert "working" not in text_of(first.call("task_list"))
+
+
+def test_it_stays_for_an_open_page(launch):
+    client = launch(SERVE)
+    (question,) = client.questions(client.start("log_in")).values()
+    client.close()
+    stays_because("has a page open")
+    with urllib.request.urlopen(question["params"]["url"]) as page:
+        assert page.status == 200
+
+
+def test_it_stays_for_a_callback(launch, tmp_path):
+    client = launch(SERVE)
+    pid, task_id = server_pid(client), client.start("call_back")
+    client.says(task_id, "Waiting for the event")
+    client.close()
+    stays_because("waits for a callback")
+    request = urllib.request.Request((tmp_path / "url").read_text(), b"7", {"Content-Type": "application/json"})
+    urllib.request.urlopen(request).close()
+    eventually(lambda: is_gone(pid))
+    assert text_of(launch(SERVE).get(task_id)) == "7"
 
 
 def test_stop_ends_the_server_and_what_it_started(launch, tmp_path):

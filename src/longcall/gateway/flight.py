@@ -64,7 +64,13 @@ class Flight:
             await session.peer.until_quiet()
             self.notice(STATUS, {"message": ""})
             session = await upstream.session()
-        return await upstream_tasks.call_tool(session, upstream.request, self._params, self)
+        try:
+            result = await upstream_tasks.call_tool(session, upstream.request, self._params, self)
+        except MCPError as error:
+            upstream.learn_from(self, error)
+            raise
+        upstream.learn_from(self, result)
+        return result
 
     async def _fly_alone(self) -> Json:
         async with self._upstream.own_session() as session:

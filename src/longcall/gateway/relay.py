@@ -10,9 +10,10 @@ from mcp.server.mcpserver.server import _needs_result_wrapper, _wrap_output_sche
 from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, SERVER_INFO_META_KEY, methods
 
-from longcall.core.protocol import EXTENSION, Json
+from longcall.core.protocol import Json
 from longcall.gateway.audience import ROOTS_CHANGED, Audience
-from longcall.gateway.session import Session, named_tools, without_tasks
+from longcall.gateway.introduction import Introducer
+from longcall.gateway.session import Session, named_tools
 from longcall.gateway.upstream import Upstream, Upstreams
 from longcall.gateway.wrapped_calls import LOG_LEVEL, WrappedCalls, envelope, pass_on
 from longcall.runtime.background import Background
@@ -25,7 +26,7 @@ _ONLY_MODERN = ("resultType", "ttlMs", "cacheScope")
 _background = Background()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Asker:
     """A request other than a tool call. It cannot become a task, so only the older protocols can ask during it."""
 
@@ -46,6 +47,7 @@ class Relay:
     upstreams: Upstreams
     audience: Audience
     calls: WrappedCalls
+    introducer: Introducer
     own_tools: Callable[[], Collection[str]]
 
     async def __call__(self, ctx: RequestContext, call_next: CallNext) -> HandlerResult:
@@ -58,8 +60,10 @@ class Relay:
             return await call_next(ctx)
         upstream = self.upstreams.of(modern_client=requester.is_modern(ctx))
         match ctx.method:
-            case "initialize" | "server/discover":
-                return _introduction(ctx, await call_next(ctx), await upstream.session())
+            case "initialize":
+                return await self.introducer.for_initialize(await _own_reply(ctx, call_next), upstream)
+            case "server/discover":
+                return await self.introducer.for_discover(await _own_reply(ctx, call_next), upstream)
             case "subscriptions/listen":
                 return await self._listen(ctx, call_next, upstream)
             case "tools/call":
@@ -94,17 +98,18 @@ class Relay:
 
     async def _list_tools(self, ctx: RequestContext, call_next: CallNext, upstream: Upstream) -> Json:
         session = await upstream.session()
-        page = await _forward(ctx, upstream) if "tools" in session.capabilities else {"tools": []}
+        page = await _forward(ctx, upstream) if "tools" in session.description.capabilities else {"tools": []}
         session.tools |= named_tools(page)
         own = self.own_tools()
         tools = [_as_listed(ctx, tool) for name, tool in named_tools(page).items() if name not in own]
         if not page.get("nextCursor"):
-            listed = await call_next(ctx)
-            assert isinstance(listed, dict)
+            listed = await _own_reply(ctx, call_next)
             tools += [tool for tool in listed["tools"] if tool["name"] in own]
         return page | {"tools": tools}
 
     async def _listen(self, ctx: RequestContext, call_next: CallNext, upstream: Upstream) -> HandlerResult:
+        with suppress(MCPError):  # the stream also carries the news of stored tasks
+            await upstream.session()
         with ExitStack() as subscriptions:
             for uri in (ctx.params or {})["notifications"].get("resourceSubscriptions") or ():
                 with suppress(MCPError):
@@ -130,6 +135,12 @@ class Relay:
         return {}
 
 
+async def _own_reply(ctx: RequestContext, call_next: CallNext) -> Json:
+    reply = await call_next(ctx)
+    assert isinstance(reply, dict)
+    return reply
+
+
 async def _forward(ctx: RequestContext, upstream: Upstream) -> Json:
     params, asker = {**(ctx.params or {}), "_meta": envelope(ctx)}, _Asker(ctx)
     for _ in range(MAX_ROUNDS):
@@ -148,18 +159,6 @@ async def _forward(ctx: RequestContext, upstream: Upstream) -> Json:
     raise MCPError(INTERNAL_ERROR, f"The wrapped server still asks for input after {MAX_ROUNDS} rounds.")
 
 
-def _introduction(ctx: RequestContext, own: HandlerResult, session: Session) -> Json:
-    assert isinstance(own, dict)
-    capabilities: Json = {"tools": {}} | without_tasks(session.capabilities)
-    result = {key: value for key, value in own.items() if key != "instructions"} | {"capabilities": capabilities}
-    if session.instructions is not None:
-        result["instructions"] = session.instructions
-    if requester.is_modern(ctx):
-        capabilities["extensions"] = capabilities.get("extensions", {}) | {EXTENSION: {}}
-        return result | ({"_meta": {SERVER_INFO_META_KEY: session.info}} if session.info else {})
-    return result | ({"serverInfo": session.info} if session.info else {})
-
-
 def _as_listed(ctx: RequestContext, tool: Json) -> Json:
     """Less the older era's task support, which the gateway takes care of."""
     if (tool.get("execution") or {}).get("taskSupport", "forbidden") != "forbidden":
@@ -175,7 +174,8 @@ def _in_clients_era(ctx: RequestContext, result: Json, session: Session | None) 
         result = {"resultType": "complete", **result}
         if ctx.method in methods.CACHEABLE_METHODS and result["resultType"] == "complete":
             result = {"ttlMs": 0, "cacheScope": "private", **result}
-        return result | {"_meta": {SERVER_INFO_META_KEY: session.info, **meta}} if session and session.info else result
+        info = session and session.description.info
+        return result | {"_meta": {SERVER_INFO_META_KEY: info, **meta}} if info else result
     result = {key: value for key, value in result.items() if key not in _ONLY_MODERN}
     if SERVER_INFO_META_KEY in meta:
         result["_meta"] = {key: value for key, value in meta.items() if key != SERVER_INFO_META_KEY}

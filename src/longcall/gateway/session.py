@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version as installed_version
 
+import msgspec
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map
 from mcp_types import (
@@ -33,19 +34,23 @@ _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri
 )
 
 
+class Description(msgspec.Struct):
+    info: Json = {}
+    capabilities: Json = {}
+    instructions: str | None = None
+
+
 class Session:
     def __init__(self, server: Server, peer: Peer) -> None:
         self.server, self.peer = server, peer
         self.is_modern = False
-        self.info: Json = {}
-        self.capabilities: Json = {}
-        self.instructions: str | None = None
+        self.description = Description()
         self.tools: dict[str, Json] = {}
         self.listening: asyncio.Task[None] | None = None
 
     @property
     def hands_out_tasks(self) -> bool:
-        return self.is_modern and EXTENSION in (self.capabilities.get("extensions") or {})
+        return self.is_modern and EXTENSION in (self.description.capabilities.get("extensions") or {})
 
     async def run(self) -> None:
         """Holds the transport open until either side ends it."""
@@ -103,7 +108,7 @@ class Session:
         tools: dict[str, Json] = {}
         params: Json = {"_meta": {CLIENT_CAPABILITIES_META_KEY: capabilities}}
         with suppress(MCPError):
-            for _ in range(MAX_TOOL_PAGES if "tools" in self.capabilities else 0):
+            for _ in range(MAX_TOOL_PAGES if "tools" in self.description.capabilities else 0):
                 page = await self.request("tools/list", params)
                 tools |= named_tools(page)
                 if not (cursor := page.get("nextCursor")):
@@ -116,7 +121,7 @@ class Session:
         wanted: Json = {
             f"{kind}ListChanged": True
             for kind in ("tools", "prompts", "resources")
-            if (self.capabilities.get(kind) or {}).get("listChanged")
+            if (self.description.capabilities.get(kind) or {}).get("listChanged")
         } | ({"resourceSubscriptions": list(uris)} if uris else {})
         while wanted and not self.peer.ending:
             try:
@@ -164,7 +169,7 @@ class Session:
     def _adopt(self, welcome: Json, info: Json | None, version: str) -> None:
         if not isinstance(capabilities := welcome.get("capabilities"), dict):
             raise MCPError(INTERNAL_ERROR, "Its first reply names no capabilities.")
-        self.info, self.capabilities, self.instructions = info or {}, capabilities, welcome.get("instructions")
+        self.description = Description(info or {}, capabilities, welcome.get("instructions"))
         self.peer.headers["mcp-protocol-version"] = version
 
 

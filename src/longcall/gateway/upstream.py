@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
+from weakref import WeakSet
 
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from mcp_types import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND
@@ -23,8 +24,9 @@ START_SECONDS = 120  # `npx` and `uvx` may have to download the server first
 LIST_SECONDS = 10
 ACKNOWLEDGE_SECONDS = 2
 STOP_SECONDS = 8
-AMBIGUOUS = (
-    "longcall wrap showed this question to nobody: {count} calls were running, and this server's protocol does not say "
+REFUSED = "longcall wrap showed this question to nobody"
+AMBIGUOUS = REFUSED + (
+    ": {count} calls were running, and this server's protocol does not say "
     "which one asks. Called again, the tool waits until it can run alone. With --isolate it need not wait."
 )
 
@@ -36,7 +38,9 @@ class Upstream:
         self.era, self._server, self._audience, self._on_tools = era, server, audience, on_tools
         self.asking_tools: set[str] = set()
         """Those that were seen to ask in a way that does not name the call."""
+        self._ran_during_refusal: WeakSet[Listener] = WeakSet()
         self.latest: Session | None = None
+        self._is_closed = False
         self._connecting: asyncio.Task[Session] | None = None
         self._sessions: dict[Session, asyncio.Task[None]] = {}
         self._uris: Counter[str] = Counter()
@@ -67,6 +71,13 @@ class Upstream:
         finally:
             session.close()
 
+    def learn_from(self, call: Listener, outcome: Json | MCPError) -> None:
+        """Of the calls that ran when a question was refused, one that then fails has probably asked it."""
+        if call in self._ran_during_refusal and (
+            isinstance(outcome, MCPError) or outcome.get("isError") or REFUSED in str(outcome)
+        ):
+            self.asking_tools.add(call.name)
+
     async def subscribe(self, uri: str) -> None:
         session = await self.session()
         if not session.is_modern:
@@ -82,6 +93,7 @@ class Upstream:
             self._background.spawn(leave)
 
     async def close(self) -> None:
+        self._is_closed = True
         for session in self._sessions:
             session.close()
         if self._sessions:
@@ -119,6 +131,8 @@ class Upstream:
             raise UpstreamLost(INTERNAL_ERROR, f"{server} does not answer as an MCP server: {error.message}") from None
 
     async def _open(self, server: Server, modern_first: bool) -> Session:
+        if self._is_closed:
+            raise UpstreamLost(INTERNAL_ERROR, "The gateway is shutting down.")
         session = Session(server, Peer(self._take_notice, self._answer))
         self._sessions[session] = running = self._background.spawn(session.run())
         running.add_done_callback(lambda _: self._sessions.pop(session))
@@ -170,14 +184,15 @@ class Upstream:
             raise MCPError(METHOD_NOT_FOUND, "Method not found", method)
         if method == LIST_ROOTS and audience.is_one_client:  # the same whichever call asks
             return await audience.roots(running)
-        if running and not (is_certain or audience.direct_line or method == LIST_ROOTS):
-            self.asking_tools.add(running[-1].name)
         if len(suspects) == 1 and running:
+            if not (is_certain or audience.direct_line or method == LIST_ROOTS):
+                self.asking_tools.add(running[0].name)
             return await running[0].ask(request)
         if audience.direct_line:
             return await audience.ask_directly(request)
         if not running:
             raise MCPError(INVALID_REQUEST, "No call is running, so there is nobody to ask.")
+        self._ran_during_refusal.update(running)
         log.warning(reason := AMBIGUOUS.format(count=len(suspects)))
         raise MCPError(INVALID_REQUEST, reason)
 

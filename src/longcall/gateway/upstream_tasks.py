@@ -5,20 +5,19 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from mcp.shared.exceptions import MCPError
-from mcp_types import INTERNAL_ERROR
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from longcall.client.link import backoff_seconds
 from longcall.core.protocol import MAX_POLL_MS, MIN_POLL_MS, Json
 from longcall.gateway.peer import Listener, UpstreamLost
 from longcall.gateway.session import Session
-from longcall.runtime.background import Background
 
 STATUS = "longcall/status"
 """A notice that sets the task's status and is sent to no client."""
 FIRST_POLL_SECONDS = 0.02
+CANCEL_SECONDS = 5
 OUTAGE_TRIES = 10  # about a minute
 Request = Callable[[str, Json, Listener | None], Awaitable[Json]]
-_cancels = Background()
 
 
 async def call_tool(session: Session, request: Request, params: Json, listener: Listener) -> Json:
@@ -31,8 +30,12 @@ async def call_tool(session: Session, request: Request, params: Json, listener: 
     task = _Task(request, {"taskId": handle.get("taskId"), "_meta": params["_meta"]}, listener)
     try:
         return await (task.follow_older() if needs_older_task else task.follow())
+    except MCPError as error:
+        if (ending := session.peer.ending) and error.code == INVALID_PARAMS:  # its successor does not know the task
+            raise UpstreamLost(INTERNAL_ERROR, ending) from None
+        raise
     except asyncio.CancelledError:
-        _cancels.spawn(task.cancel())
+        await task.cancel()
         raise
 
 
@@ -74,8 +77,8 @@ class _Task:
         return result.result()
 
     async def cancel(self) -> None:
-        with suppress(MCPError):
-            await self._request("tasks/cancel", self._params, None)
+        with suppress(MCPError, TimeoutError):
+            await asyncio.wait_for(self._request("tasks/cancel", self._params, None), CANCEL_SECONDS)
 
     async def _look(self) -> Json:
         state = await self._insist("tasks/get", self._params)

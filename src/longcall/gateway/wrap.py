@@ -16,6 +16,7 @@ from longcall.core.errors import ConfigurationError
 from longcall.core.protocol import Json
 from longcall.dispatch.local import LocalDispatcher
 from longcall.gateway.audience import Audience
+from longcall.gateway.introduction import Introducer
 from longcall.gateway.relay import Relay
 from longcall.gateway.rules import Rules
 from longcall.gateway.session import Session
@@ -51,7 +52,8 @@ class Gateway(TaskServer[None]):
         )
         self._specs = tools = WrappedTools(upstreams, self._rules, self._holds.pass_on_log)
         calls = WrappedCalls(self._running, self._holds, tools, self._rules, upstreams, audience)
-        self.middleware.append(Relay(upstreams, audience, calls, self._own_tools))
+        introducer = Introducer(lambda: self._running().store.folder / f"{server.fingerprint}.json")
+        self.middleware.append(Relay(upstreams, audience, calls, introducer, self._own_tools))
         self._lowlevel_server.get_tool_input_schema = self._input_schema
 
     def new_dispatcher(self) -> Dispatcher:
@@ -93,8 +95,8 @@ class Gateway(TaskServer[None]):
         for name in session.tools:
             self._specs[name]  # so that the dispatcher looks for its stored tasks
         self._holds._has_task_tools = "task_wait" in self._own_tools()
-        if session.info:
-            self._lowlevel_server._server_info_stamp_source = session.info
+        if info := session.description.info:
+            self._lowlevel_server._server_info_stamp_source = info
         for pattern in self._rules.unused(session.tools) - self._warned_of:
             self._warned_of.add(pattern)
             log.warning("The pattern %r matches none of the server's tools: %s", pattern, ", ".join(session.tools))

@@ -37,6 +37,7 @@ from longcall.server.replies import as_protocol_errors
 from longcall.server.requester import RequestContext
 from longcall.server.round_state import RoundState
 
+STORE_AGAIN_SECONDS = 5
 LOG_LEVEL = "longcall log level"
 """In a connection's state: what `logging/setLevel` asked for."""
 
@@ -105,6 +106,7 @@ class WrappedCalls:
             while (result := await self._wait_inline(call, flight, seconds)) is None:
                 if task := await self._take_over(call, flight):
                     return task
+                seconds += STORE_AGAIN_SECONDS
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):
                 if _was_cancelled(call.ctx) or not await self._take_over(call, flight):
@@ -193,7 +195,7 @@ class WrappedCalls:
 
     async def _reply_with(self, ctx: RequestContext, task: Task, progress_sent: float = -math.inf) -> Json:
         if not requester.follows_tasks(ctx):
-            return await self.holds.hold(ctx, task)
+            return await self.holds.hold(ctx, task, progress_sent)
         service = self.service()
         if task.join_key:
             await service.ledger.apply(task, lifecycle.mark_delivered)

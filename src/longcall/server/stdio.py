@@ -52,8 +52,8 @@ async def serve(
         work.cancel_scope.cancel()
     if launcher:
         launcher.tidy_logs()
-    if terminated.is_set() or (launcher and running.worker.code_still_runs):
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a tool's thread cannot be stopped otherwise
+    if terminated.is_set():
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # whoever sent it expects to see it in the exit status
         signal.raise_signal(signal.SIGTERM)
 
 

@@ -42,6 +42,7 @@ def connect(path: Path, busy_seconds: float) -> sqlite3.Connection:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
     connection.execute("PRAGMA journal_size_limit = 67108864")
+    connection.execute("PRAGMA secure_delete = FAST")  # so that an erased secret does not stay in a page's free space
     connection.execute(f"PRAGMA busy_timeout = {int(busy_seconds * 1000)}")
     return connection
 

@@ -1,6 +1,7 @@
 """Any order of callers, workers, runners and crashes keeps a task's promises."""
 
 from functools import partial
+from itertools import product
 
 import msgspec
 import pytest
@@ -17,17 +18,35 @@ from longcall.core.settings import Settings
 from longcall.core.status import Snapshot, view
 from longcall.core.task import Hold, Question, Report, Stop, Task
 
-MAX_OPEN, MAX_CRASHES = 2, 3
+MAX_OPEN, MAX_CRASHES = 2, 2
 FORM = form_request("Go on?", {"properties": {}})
 RESULT = Outcome("completed", b"{}")
+BOOKKEEPING = [
+    lifecycle.abandon,
+    lifecycle.mark_delivered,
+    lifecycle.unblock,
+    lifecycle.lane_passed,
+    lifecycle.end_hold,
+    partial(lifecycle.postpone, seconds=1),
+    partial(lifecycle.adopt, home="stdio"),
+    partial(lifecycle.adopt, home=""),
+]
 workers = st.sampled_from(["a", "b"])
 homes = st.sampled_from(["", "", "", "stdio"])
 audiences = st.sampled_from([None, None, "ops"])
 
 
+def answering(key: str, audience: str | None, by: str) -> Transition:
+    return partial(lifecycle.answer, responses={key: {"action": "accept"}}, by=by, via="console", audience=audience)
+
+
 class Lifecycle(RuleBasedStateMachine):
-    @initialize(kind=st.sampled_from(["plain", "repeatable", "workflow"]), lane=st.sampled_from([None, "lane"]))
-    def create(self, kind, lane):
+    @initialize(
+        kind=st.sampled_from(["plain", "repeatable", "workflow"]),
+        lane=st.sampled_from([None, "lane"]),
+        head_start=st.integers(0, 3),
+    )
+    def create(self, kind, lane, head_start):
         self.now, self.is_repeatable = 100.0, kind != "plain"
         self.task = Task(
             id="t",
@@ -52,6 +71,14 @@ class Lifecycle(RuleBasedStateMachine):
         """Whether code has begun that has neither ended nor reached a point from which it can go on."""
         self.may_rest = False
         """Whether the last runner parked having seen everything, with nothing new since."""
+        if head_start > 0:  # chance alone seldom gets as far as a parked question
+            self.claim("a", "")
+        if head_start == 1 and self.is_repeatable:
+            self.worker_dies("a")
+        if head_start > 1:
+            self.ask(10, None)
+        if head_start > 2 and kind == "workflow":
+            self.park(None, 0)
 
     def apply(self, transition: Transition) -> Change:
         before, change = self.task, transition(self.task, self.now)
@@ -59,8 +86,6 @@ class Lifecycle(RuleBasedStateMachine):
         assert after.version > before.version or change == Change(before), "a change that would not be stored"
         assert after.entries == before.entries + len(change.entries)
         assert after.updated_at >= before.updated_at
-        if before.end:
-            assert after.due_at is None or before.due_at is not None, "an ended task was woken"
         assert before.stop in (None, after.stop), "the first stop stands"
         if change.payload is not None:
             assert after.end
@@ -86,16 +111,9 @@ class Lifecycle(RuleBasedStateMachine):
 
     # Callers.
 
-    @rule(index=st.integers(0, 3), audience=audiences, by=st.sampled_from(["ann", "bob"]))
-    def answer(self, index, audience, by):
-        key = self.pick_key(index)
-        counts = any(
-            each.key == key and each.audience == audience and (each.deadline is None or self.now < each.deadline)
-            for each in self.task.questions
-        ) and not (audience and by == "ann")
-        responses = {key: {"action": "accept"}}
-        change = self.apply(partial(lifecycle.answer, responses=responses, by=by, via="console", audience=audience))
-        assert [entry.key for entry in change.entries] == ([key] if counts else [])
+    @rule(index=st.integers(0, 2), audience=audiences)
+    def answer(self, index, audience):
+        self.apply(answering(self.pick_key(index), audience, "bob"))
 
     @rule()
     def send_event(self):
@@ -112,21 +130,8 @@ class Lifecycle(RuleBasedStateMachine):
         before = self.task
         after = self.apply(partial(lifecycle.request_stop, stop=stop)).task
         assert after.stop or before.end
-        assert not (before.worker and after.end), "it ends only once its code has exited"
 
-    @rule(
-        transition=st.sampled_from(
-            [
-                lifecycle.abandon,
-                lifecycle.mark_delivered,
-                lifecycle.unblock,
-                lifecycle.lane_passed,
-                lifecycle.end_hold,
-                partial(lifecycle.postpone, seconds=1),
-            ]
-        )
-        | homes.map(lambda home: partial(lifecycle.adopt, home=home))
-    )
+    @rule(transition=st.sampled_from(BOOKKEEPING))
     def bookkeeping(self, transition):
         before = self.task
         assert self.apply(transition).task.worker == before.worker
@@ -247,9 +252,39 @@ class Lifecycle(RuleBasedStateMachine):
         assert len({*self.settled, *open_keys}) == len(self.settled) + len(open_keys)
         assert len(open_keys) <= (0 if self.task.stop else MAX_OPEN)
 
+    # Transitions are pure, so each state can also be asked what would happen next.
+
     @invariant()
-    def crashes_are_bounded(self):
-        assert self.task.end or self.task.crashes < MAX_CRASHES
+    def promise_7_an_answer_would_count_only_for_an_open_key_from_its_audience_in_time(self):
+        task, questions = self.task, {each.key: each for each in self.task.questions}
+        for key, audience, by, now in product(
+            [*self.keys[-3:], "never issued"], [None, "ops"], ["ann", "bob"], [self.now, self.now + 10]
+        ):
+            question, change = questions.get(key), answering(key, audience, by)(task, now)
+            is_theirs = question and question.audience == audience and not (audience and by == task.owner)
+            if is_theirs and (question.deadline is None or now < question.deadline):
+                assert [entry.key for entry in change.entries] == [key]
+                assert task.worker or change.task.due_at <= now, "nobody would wake for the answer"
+            else:
+                assert change == Change(task)
+
+    @invariant()
+    def promise_4_a_crash_would_end_plain_work_and_repeated_crashes_any_work(self):
+        if (task := self.task).worker and not task.stop:
+            after = lifecycle.lose(task, self.now, task.worker, MAX_CRASHES).task
+            is_once_too_often = task.crashes + 1 >= MAX_CRASHES and not task.questions
+            assert bool(after.end) == (is_once_too_often or (self.is_midway and not self.is_repeatable))
+
+    @invariant()
+    def nothing_would_wake_an_ended_task(self):
+        if self.task.end and self.task.due_at is None:
+            assert {transition(self.task, self.now).task.due_at for transition in BOOKKEEPING} == {None}
+
+    @invariant()
+    def no_caller_could_end_a_task_whose_code_still_runs(self):
+        if self.task.worker:
+            stopping = lifecycle.request_stop(self.task, self.now, lifecycle.CANCEL)
+            assert not stopping.then(lifecycle.abandon, self.now).task.end
 
     @invariant()
     def the_record_survives_storing(self):
@@ -257,4 +292,4 @@ class Lifecycle(RuleBasedStateMachine):
 
 
 TestLifecycle = Lifecycle.TestCase
-TestLifecycle.settings = settings(max_examples=120, stateful_step_count=60)
+TestLifecycle.settings = settings(max_examples=150, stateful_step_count=60)

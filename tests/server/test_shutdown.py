@@ -1,6 +1,9 @@
-"""SIGTERM, and the end of a stdio client."""
+"""SIGTERM, Ctrl-C, and the end of a stdio client."""
 
-from concurrent.futures import ThreadPoolExecutor
+import signal
+from contextlib import closing
+
+import pytest
 
 from tests.server.clients import next_of, open_call
 from tests.server.support import LAB
@@ -22,7 +25,8 @@ def test_sigterm_lets_running_work_finish_and_leaves_new_work_for_the_next_serve
     assert text_of(server.start().wire().ended(handle["taskId"])) == "done on new"
 
 
-def test_sigterm_cuts_off_what_outlasts_the_drain_even_a_thread_that_will_not_stop(serve, new_job):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_cuts_off_what_outlasts_the_drain_even_a_thread_that_will_not_stop(serve, new_job, stop):
     server = serve(LAB, LONGCALL_DRAIN_SECONDS="0.2")
     wire, jobs = server.wire(), [new_job() for _ in range(3)]
     ids = [
@@ -31,11 +35,10 @@ def test_sigterm_cuts_off_what_outlasts_the_drain_even_a_thread_that_will_not_st
         wire.start("repeatable", job=jobs[2].path),
     ]
     eventually(lambda: all(job.effects for job in jobs))
-    with ThreadPoolExecutor() as pool:
-        listening = server.wire().messages("subscriptions/listen", {"notifications": {"taskIds": ids}})
-        next(listening)
-        pool.submit(list, listening)
-        server.terminate()
+    with closing(wire.messages("subscriptions/listen", {"notifications": {"taskIds": ids}})) as never_ending:
+        next(never_ending)
+        server.process.send_signal(stop)
+        server.process.wait(60)
     assert jobs[0].effects == ["start", "clean up"]
     server.start()
     jobs[2].release()

@@ -1,11 +1,13 @@
 """The Tasks extension as the specification has it, over HTTP and stdio."""
 
+import json
 import re
 from datetime import datetime
+from functools import partial
 
 import pytest
 
-from tests.server.support import UNKNOWN_ID, answering, error_of
+from tests.server.support import LAB, UNKNOWN_ID, answering, error_of
 from tests.support.wire import QUESTIONS, TASKS, Wire, accept, text_of
 
 TASK_FIELDS = {"taskId", "status", "statusMessage", "createdAt", "lastUpdatedAt", "ttlMs", "pollIntervalMs"}
@@ -167,9 +169,18 @@ def test_text_comes_back_as_it_went_in(client, text):
     assert client.ended(client.start("echo", text=text))["result"]["structuredContent"] == {"result": text}
 
 
-def test_a_request_from_another_site_is_refused(lab, wire):
-    task_id = wire.start("echo", text="hi")
-    for headers in ({"Origin": "https://elsewhere.example"}, {"Host": "elsewhere.example"}):
-        for request in (lambda client: client.get(task_id), lambda client: client.call("echo", text="hi")):
-            with pytest.raises(ValueError, match="Expecting value"):  # the refusal is plain text, not a reply
-                request(lab.wire(headers=headers))
+def test_a_tool_that_uses_standard_input_and_output_does_not_disturb_stdio(shared):
+    client = shared.client("stdio", TASKS)
+    assert text_of(client.ended(client.start("prints"))) == "done"
+
+
+def test_only_loopback_and_the_allowed_hosts_get_past_the_host_and_origin_checks(serve):
+    server = serve(LAB, "--allowed-host", "tasks.example")
+    allowed = server.wire(headers={"Host": "tasks.example", "Origin": "https://tasks.example"})
+    task_id = allowed.ended(allowed.start("echo", text="hi"))["taskId"]
+    for header, value in (("Origin", "https://elsewhere.example"), ("Host", "elsewhere.example")):
+        client = server.wire(headers={header: value})
+        for request in (partial(client.get, task_id), partial(client.call, "echo", text="hi")):
+            with pytest.raises(json.JSONDecodeError) as refusal:  # it is plain text, not a reply
+                request()
+            assert refusal.value.doc == f"Invalid {header} header"

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -170,6 +172,13 @@ async def logs(job: Path, ctx: Context) -> str:
     await ctx.log("debug", "small talk")
     await ctx.log("warning", "disk nearly full")
     await released(job)
+    return "done"
+
+
+@server.task()
+def prints() -> str:
+    print("stray text", flush=True)
+    subprocess.run([sys.executable, "-c", "print('more', open(0).read())"], check=True)
     return "done"
 
 

@@ -111,6 +111,7 @@ def test_terminal_takes_16_open_questions_and_the_17th_after_continue(claude: Cl
     for _ in range(16):
         screen.tick(screen.shows(rf"{CRATE_QUESTION} \d+ ")[0])
     eventually(lambda: len(lab.server.wire().questions(claude.task_id())) == 1)
+    lab.server.wire().says(claude.task_id(), "restart the client")
     screen.exit()
 
     claude.terminal_continued(server).tick(CRATE_QUESTION)

@@ -31,7 +31,7 @@ def test_without_a_terminal_a_script_answers(private_state_folder: Path) -> None
 def test_in_a_terminal_a_person_answers(terminal) -> None:
     screen = terminal("demo").sees("Deploy site-2.4.0.zip to web-1, web-2, web-3?").choose("Yes").choose("Send")
     assert screen.exit_code() == 0
-    assert "Rolling out to web-3" in screen.raw
+    assert re.search(r"\(\d/5\).*The server does not answer", screen.raw, re.DOTALL)  # on the live status line
     check_the_story(screen.text)
 
 

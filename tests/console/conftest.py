@@ -1,23 +1,21 @@
-import logging
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from oidc_provider_mock import User, run_server_in_thread
 
+from tests.console.provider import provider
 from tests.console.support import DESK, KEY, QUICK, Job, Person, console_of
-from tests.support.process import ServerProcess
+from tests.server.clients import Stdio
+from tests.support.process import LONGCALL, ServerProcess
 
-USERS = [
-    User(sub="alice", claims={"email": "alice@example.com", "groups": ["release"]}),
-    User(sub="bob", claims={"email": "bob@example.com"}),
-    User(sub="carol", claims={"email": "carol@example.com", "groups": ["release"]}),
-    User(sub="frank", claims={"email": "frank@example.com", "email_verified": True}),
-    User(sub="not-grace", claims={"email": "grace@example.com", "email_verified": False}),
-    User(sub="olga", claims={"email": "olga@example.com", "groups": "oncall"}),
-]
+USERS = {
+    "alice": {"email": "alice@example.com", "groups": ["release"]},
+    "carol": {"email": "carol@example.com", "groups": ["release"]},
+    "frank": {"email": "frank@example.com", "email_verified": True},
+    "not-grace": {"email": "grace@example.com", "email_verified": False},
+    "olga": {"email": "olga@example.com", "groups": "oncall"},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -27,17 +25,13 @@ def shared_key(private_state_folder: Path, monkeypatch: pytest.MonkeyPatch) -> N
 
 @pytest.fixture(scope="session")
 def issuer() -> Iterator[str]:
-    """A real OpenID Connect provider on loopback."""
-    logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    os.environ["AUTHLIB_INSECURE_TRANSPORT"] = "1"  # the provider's own half speaks plain HTTP
-    with run_server_in_thread(user_claims=USERS, require_nonce=False) as provider:
-        yield f"http://localhost:{provider.server_port}"
-    del os.environ["AUTHLIB_INSECURE_TRANSPORT"]
+    with provider(USERS) as url:
+        yield url
 
 
 @contextmanager
 def _desk(folder: Path, **env: str) -> Iterator[ServerProcess]:
-    own = {"LONGCALL_HOME": str(folder / "home"), "AUTHLIB_INSECURE_TRANSPORT": ""}
+    own = {"LONGCALL_HOME": str(folder / "home")}
     server = ServerProcess(DESK, folder, env=QUICK | own | env).start()
     yield server
     server.kill()
@@ -78,3 +72,16 @@ def operator(desk: ServerProcess, person: Callable[..., Person]) -> Person:
 @pytest.fixture
 def job(tmp_path: Path) -> Job:
     return Job(tmp_path / "job")
+
+
+@pytest.fixture
+def stdio(tmp_path: Path) -> Iterator[Callable[..., Stdio]]:
+    clients: list[Stdio] = []
+
+    def start(**env: str) -> Stdio:
+        clients.append(Stdio(tmp_path, command=[*LONGCALL, "serve", str(DESK), "--stdio"], **QUICK | env))
+        return clients[-1]
+
+    yield start
+    for client in clients:
+        client.kill()

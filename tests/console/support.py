@@ -76,7 +76,7 @@ class Person(httpx2.Client):
     """Keeps cookies and follows redirects as a browser does, but sends whatever it is told to."""
 
     def __init__(self, console: str) -> None:
-        super().__init__(base_url=f"{console}/", follow_redirects=True, timeout=60, trust_env=False, verify=False)
+        super().__init__(base_url=f"{console}/", follow_redirects=True, timeout=60, trust_env=False)
         self.console = console
 
     def as_operator(self) -> "Person":

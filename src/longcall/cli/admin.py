@@ -14,10 +14,9 @@ from longcall.cli.admin_stores import Stores, Where, clear_errors
 from longcall.console import inbox, wording
 from longcall.console.catalog import ID_PREFIX, Catalog, Found
 from longcall.console.details import details_of, obstacle
-from longcall.console.forms import Form
+from longcall.console.forms import Form, form_of
 from longcall.console.viewer import Viewer, local_user
 from longcall.core.errors import LongcallError, UnknownTask
-from longcall.core.plaintext import one_line
 from longcall.core.protocol import Json
 from longcall.core.questions import mode_of
 from longcall.core.retry import NeedsForce
@@ -149,7 +148,9 @@ async def _chosen_question(found: Found, key: str | None) -> Question:
 def _acceptance(question: Question, words: list[str]) -> Json:
     if question.page:
         raise LongcallError("That is answered on its own page, by the task's owner. Here it can only be declined.")
-    form, typed = Form(question.request["params"].get("requestedSchema", {})), defaultdict(list)
+    form, typed = form_of(question) if mode_of(question.request) == "form" else Form({}), defaultdict(list)
+    if form is None:
+        raise LongcallError("The question's form is not valid JSON Schema. Here it can only be declined.")
     names = [control.name for control in form.controls]
     for name, equals, text in (word.partition("=") for word in words):
         if not equals or name not in names:
@@ -167,7 +168,7 @@ async def _too_late(found: Found, key: str) -> LongcallError:
 
 
 def _confirm(question: str) -> None:
-    typer.confirm(one_line(question), abort=True, err=True)
+    typer.confirm(output.one_line(question), abort=True, err=True)
 
 
 async def _report(found: Found, as_json: bool, text: str) -> None:

@@ -9,9 +9,9 @@ from datetime import datetime
 from longcall.console import wording
 from longcall.console.catalog import Found
 from longcall.console.details import Details
-from longcall.console.forms import Form
+from longcall.console.forms import form_of
 from longcall.console.timeline import Row
-from longcall.core.plaintext import one_line, plain
+from longcall.console.wording import visible
 from longcall.core.protocol import Json
 from longcall.core.questions import mode_of
 from longcall.core.status import clip, timestamp
@@ -20,11 +20,15 @@ from longcall.core.task import Question
 
 def report(as_json: bool, value: object, text: str) -> None:
     if as_json or text:
-        print(json.dumps(value) if as_json else plain(text), flush=True)
+        print(json.dumps(value) if as_json else visible(text), flush=True)
 
 
 def note(text: str) -> None:
-    print(plain(text), file=sys.stderr)
+    print(visible(text), file=sys.stderr)
+
+
+def one_line(text: str) -> str:
+    return " ".join(visible(text).split())
 
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -101,7 +105,7 @@ def details_text(details: Details) -> str:
         "Traceback": details.traceback,
         "Log": details.log,
     }
-    parts = [f"{name}\n{textwrap.indent(plain(text).rstrip(), '  ')}" for name, text in sections.items() if text]
+    parts = [f"{name}\n{textwrap.indent(visible(text).rstrip(), '  ')}" for name, text in sections.items() if text]
     return "\n\n".join([table((), [(name, str(value)) for name, value in facts.items() if value]), *parts])
 
 
@@ -114,9 +118,8 @@ def question_text(task_id: str, question: Question) -> str:
         lines.append("Its owner opens the page from their client or the console's inbox.")
     elif mode == "url":
         lines += [one_line(params["url"]), command]
-    elif mode:
-        controls = Form(params["requestedSchema"]).controls
-        fields = (f"{each.name}={'|'.join(value for value, _ in each.labelled_options) or '…'}" for each in controls)
+    elif form := form_of(question):
+        fields = (f"{each.name}={'|'.join(text for text, _ in each.labelled_options) or '…'}" for each in form.controls)
         lines.append(one_line(" ".join([command, *fields])))
     return "\n".join(lines)
 

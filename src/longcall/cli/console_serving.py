@@ -5,12 +5,11 @@ import signal
 import sys
 from contextlib import suppress
 
-from starlette.responses import RedirectResponse
-from starlette.routing import Mount, Route, Router
+from starlette.routing import Route, Router
 
 from longcall.cli.admin_stores import Stores, Where
 from longcall.console.app import console_app
-from longcall.console.listener import Listener
+from longcall.console.listener import Listener, mounted, redirect_to
 from longcall.console.options import MOUNT, console_url
 from longcall.console.sessions import LINK_SECONDS, sign_in_link
 from longcall.console.viewer import local_user
@@ -37,7 +36,7 @@ async def _serve(stores: Stores, port: int | None) -> None:
     with suppress(NotImplementedError):
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
     async with stores:
-        app = Router([Route("/", RedirectResponse(f"{MOUNT}/")), Mount(MOUNT, console_app(stores.catalog))])
+        app = Router([Route("/", redirect_to(f"{MOUNT}/")), *mounted(console_app(stores.catalog))])
         try:
             listener = Listener(app, port) if port else Listener.preferring(USUAL_PORT, app)
         except OSError as error:

@@ -13,7 +13,7 @@ from longcall.console.guard import Guard
 from longcall.console.options import SignIn
 from longcall.console.rendering import ASSET_TYPES, asset
 from longcall.console.visit import Console, NotSignedIn, Refusal, Visit
-from longcall.core.errors import StoreError, UnknownTask
+from longcall.core.errors import ConfigurationError, StoreError, UnknownTask
 from longcall.runtime.background import log
 
 Handler = Callable[[Visit], Awaitable[Response]]
@@ -63,6 +63,8 @@ def _endpoint(console: Console, handler: Handler) -> Callable[[Request], Awaitab
         except StoreError as error:
             log.warning("A page could not be served: %s", error)
             return visit.message("The store is unavailable", "Try again in a moment. That is safe.", 503)
+        except ConfigurationError as error:
+            return visit.message("Nothing was done", f"{str(error).rstrip('.')}.", 409)
         except ClientDisconnect:
             return Response(status_code=400)
 

@@ -12,6 +12,7 @@ from longcall.console.catalog import Found
 from longcall.console.timeline import Row, rows_of
 from longcall.core.errors import UnknownTask
 from longcall.core.journal import Call, Crashed
+from longcall.core.plaintext import plain
 from longcall.core.task import Task
 from longcall.runtime import operations
 from longcall.runtime.janitor import log_file
@@ -84,7 +85,7 @@ def _tail(path: Path) -> str:
     try:
         with path.open("rb") as file:
             skipped = file.seek(max(file.seek(0, os.SEEK_END) - LOG_TAIL_BYTES, 0))
-            text = file.read(LOG_TAIL_BYTES).decode(errors="replace")
+            text = plain(file.read(LOG_TAIL_BYTES).decode(errors="replace"))
     except FileNotFoundError:
         return ""
     return f"[… after {skipped:,} earlier bytes]\n{text}" if skipped else text

@@ -1,12 +1,18 @@
 """A question's schema as the controls of a form, and what was typed into them as an answer."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError
 
 from longcall.core.forms import field_problem
 from longcall.core.protocol import Json
+from longcall.core.questions import mode_of
+from longcall.core.task import Question
 from longcall.core.typed_values import alternatives, as_typed, choices, read_value
 
 MOST_RADIOS = 5
@@ -101,6 +107,22 @@ class Form:
             except ValueError as problem:
                 control.problem = str(problem)
         return content
+
+
+def form_of(question: Question) -> Form | None:
+    """None for another kind of question, and for a malformed form, which must not take the whole inbox down."""
+    schema = question.request["params"]["requestedSchema"] if mode_of(question.request) == "form" else None
+    return Form(schema) if schema is not None and _is_schema(json.dumps(schema)) else None
+
+
+@lru_cache(maxsize=256)
+def _is_schema(text: str) -> bool:
+    try:
+        Draft202012Validator.check_schema(schema := json.loads(text))
+        Form(schema)
+    except (SchemaError, TypeError, AttributeError):
+        return False
+    return True
 
 
 def _control(name: str, form: Json) -> Control:

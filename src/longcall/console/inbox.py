@@ -1,13 +1,14 @@
 """Open questions as forms, and the answers to them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
 from longcall.console import wording
 from longcall.console.catalog import Catalog, Found
-from longcall.console.forms import Form
+from longcall.console.forms import Form, form_of
 from longcall.console.viewer import Viewer
 from longcall.console.visit import Refusal, Visit
 from longcall.core.errors import UnknownTask
@@ -33,10 +34,13 @@ class Card:
     question: Question
     call: Call
 
-    def __post_init__(self) -> None:
-        params = self.question.request.get("params", {})
-        self.form = Form(params["requestedSchema"]) if mode_of(self.question.request) == "form" else None
-        self.url: str = params.get("url", "")
+    @cached_property
+    def form(self) -> Form | None:
+        return form_of(self.question)
+
+    @cached_property
+    def url(self) -> str:
+        return str(self.question.request["params"]["url"]) if mode_of(self.question.request) == "url" else ""
 
     @property
     def host(self) -> str:
@@ -95,7 +99,8 @@ async def answer(visit: Visit) -> Response:
         reason = "Nobody can approve their own request." if is_own else "This question was put to somebody else."
         raise Refusal(403, "You cannot answer this", reason)
     action = "".join(fields["action"]) or "accept"
-    if action not in ("accept", "decline") or (question.page and action == "accept"):
+    can_be_accepted = (card.form or card.url) and not question.page
+    if not (action == "decline" or (action == "accept" and can_be_accepted)):
         raise Refusal(400, "Nothing was done", "That is not an answer to this question.")
     response: Json = {"action": action}
     if card.form and action == "accept":

@@ -2,14 +2,29 @@
 
 import asyncio
 import socket
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
 
 import uvicorn
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp
 
 from longcall.console.options import MOUNT
+
+
+def mounted(app: ASGIApp, path: str = MOUNT) -> list[BaseRoute]:
+    """The redirect is relative, since a proxy may have cut off the start of the path."""
+    return [Route(path, redirect_to(f".{MOUNT}/")), Mount(path, app)]
+
+
+def redirect_to(location: str) -> Callable[[Request], Awaitable[Response]]:
+    async def redirect(request: Request) -> Response:
+        return RedirectResponse(location)
+
+    return redirect
 
 
 class _Server(uvicorn.Server):

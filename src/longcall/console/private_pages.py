@@ -29,6 +29,7 @@ _ENDINGS = {
 
 async def show_secret(visit: Visit) -> Response:
     found, question, _ = await _opened(visit, visit.params["task"], visit.path)
+    operations.check_key(found.task)
     return _secret_page(visit, found, question)
 
 
@@ -53,6 +54,7 @@ async def submit_secret(visit: Visit) -> Response:
 async def show_authorization(visit: Visit) -> Response:
     """Ties the trip to this browser, by a cookie that holds its state and its PKCE verifier."""
     found, question, _ = await _opened(visit, visit.params["task"], visit.path)
+    operations.check_key(found.task)
     assert question.page is not None
     state, verifier = f"{question.key}-{secrets.token_urlsafe(24)}", secrets.token_urlsafe(48)
     added = {
@@ -106,16 +108,14 @@ async def show_ending(visit: Visit) -> Response:
 
 async def _opened(visit: Visit, task_id: str, path: str) -> tuple[Found, Question, Viewer]:
     """The question that the link stands for. Another's link looks just like a wrong one."""
-    if visit.console.sign_in:
-        visit.signed_in()
     try:
         found = await visit.catalog.find(task_id)
-    except UnknownTask:
+        questions = (each for each in inbox.open_questions(found) if each.page)
+        question = next(each for each in questions if is_same(path, each.request["params"]["url"]))
+    except (UnknownTask, StopIteration):
+        if visit.console.sign_in:
+            visit.signed_in()
         raise _gone() from None
-    questions = (each for each in inbox.open_questions(found) if each.page)
-    question = next((each for each in questions if is_same(path, each.request["params"]["url"])), None)
-    if question is None:
-        raise _gone()
     if not found.task.owner and path.startswith("/secret/") and _is_on_this_machine(visit):
         return found, question, _LINK_HOLDER
     if found.task.owner and not visit.console.sign_in:

@@ -1,4 +1,4 @@
-"""The templates. Whatever they print is escaped, and loses the characters that could reorder or hide text."""
+"""The templates. Whatever they print is escaped, and has its control characters spelled out."""
 
 import json
 from functools import cache
@@ -10,7 +10,6 @@ from markupsafe import Markup
 
 from longcall.console import wording
 from longcall.core.digest import digest
-from longcall.core.plaintext import plain
 from longcall.core.status import timestamp
 
 FOLDER = Path(__file__).parent
@@ -34,7 +33,7 @@ def argument_rows(text: str, limit: int) -> list[tuple[str, str]]:
 
 
 def _as_text(value: object) -> object:
-    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @cache

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from mcp.server.auth.settings import AuthSettings
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.routing import BaseRoute, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from longcall.console.listener import Listener
+from longcall.console.listener import Listener, mounted
 from longcall.console.options import MOUNT, SignIn, console_url, is_local
 from longcall.core.errors import ConfigurationError, StoreError
 from longcall.runtime.background import log
@@ -77,7 +77,7 @@ class ConsoleSite(Site):
         if not self._public and resource and not is_local(resource):
             self.publish_at(resource)
         paths = dict.fromkeys([MOUNT, urlsplit(self._public).path or MOUNT]) if self._enabled else {}
-        return [Route("/health", self._health), *(Mount(path, self._serve) for path in paths)]
+        return [Route("/health", self._health), *(route for path in paths for route in mounted(self._serve, path))]
 
     async def ensure_url(self) -> str:
         if not self.url and (self._is_exposed or not self._enabled):
@@ -110,7 +110,7 @@ class ConsoleSite(Site):
         earlier = 0
         with suppress(OSError, ValueError):
             earlier = int(self._port_file.read_text())
-        self._listener = Listener.preferring(earlier, Router([Mount(MOUNT, self._serve)]))
+        self._listener = Listener.preferring(earlier, Router(mounted(self._serve)))
         if not earlier:
             with suppress(OSError):
                 self._port_file.write_text(str(self._listener.port))

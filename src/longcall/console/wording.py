@@ -1,6 +1,7 @@
 """Stored facts in words, for the pages and for `longcall admin` alike."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -30,6 +31,12 @@ _PLACES = {
     "admin": "with longcall admin",
 }
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """Spells out what could steer a terminal or reorder text. Dropping it would hide part of what is approved."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def duration(seconds: float) -> str:
@@ -73,6 +80,10 @@ def summary(found: Found) -> str:
     if task.questions:
         question = task.questions[0]
         return clip((f"{question.audience}: " if question.audience else "") + question_text(question), 300)
+    if task.state == "completed":
+        return (
+            f"{task.report.steps} {'step' if task.report.steps == 1 else 'steps'} done" if task.report.steps else "Done"
+        )
     return describe(Snapshot(task, found.service.store.now()), asking=False)
 
 

@@ -16,7 +16,7 @@ from longcall.core.retry import entries_to_keep, retry_id
 from longcall.core.task import Report, Stop, Task
 from longcall.runtime.service import ANYONE, Service
 from longcall.runtime.values import stored_json
-from longcall.runtime.vault import seal
+from longcall.runtime.vault import seal, unsealed
 
 
 async def send_event(service: Service, task_id: str, name: str, value: object) -> None:
@@ -51,6 +51,12 @@ async def cancel(service: Service, task: Task, *, by_whom: str, clean_up: bool =
     return task if clean_up else await service.ledger.apply(task, lifecycle.abandon)
 
 
+def check_key(task: Task) -> None:
+    """Raises `ConfigurationError` if the task's server could not open what this process would seal."""
+    for sealed in task.secrets.values():
+        unsealed(task.id, sealed)
+
+
 async def submit_page(
     service: Service,
     task: Task,
@@ -62,6 +68,7 @@ async def submit_page(
     name: str = "",
 ) -> bool:
     """Settles a secret's or an authorization's question. False if it is no longer open."""
+    check_key(task)
     journal = await service.store.journal(task.id)
     slot = next((entry.slot for entry in journal if isinstance(entry, Asked) and entry.key == key), None)
     names = {field: digest(slot, field) for field in secret}  # the same in a retry, whose kept steps refer to them

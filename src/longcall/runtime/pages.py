@@ -80,6 +80,8 @@ async def callback_url(run: Run, branch: Branch, slot: Slot, name: str) -> str:
 
 
 async def _submitted(run: Run, branch: Branch, slot: Slot, message: str, timeout: float | None, page: Page) -> Json:
+    if not run.task.secrets:  # by this, whoever serves the page can tell whether they have the same key
+        run.secrets.keep("", "key check")
     content = accepted(
         await Asking(run, branch, slot, url_request(message, page.target), timeout=timeout, page=page).response()
     )

@@ -2,10 +2,12 @@
 
 import base64
 import hashlib
+import html
 import json
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -18,12 +20,26 @@ from longcall.runtime.keys import keys
 
 MASK = "[secret]"
 SHORTEST_MASKED_LINE = 16
-_STRUCTURE = {"type", "resultType", "mimeType", "code"}
+_FIELDS = {
+    *("content", "structuredContent", "result", "isError", "resultType", "_meta", "code", "message", "data"),
+    *("type", "text", "blob", "mimeType", "resource", "uri", "name", "annotations", "level", "logger"),
+}
 _open_vaults: WeakSet["Vault"] = WeakSet()
 
 
 def seal(task_id: str, value: str) -> str:
     return cipher("secrets").encrypt(json.dumps([task_id, value]).encode()).decode()
+
+
+def unsealed(task_id: str, sealed: str) -> str:
+    with suppress(InvalidToken):
+        sealed_for, value = json.loads(cipher("secrets").decrypt(sealed))
+        if sealed_for == task_id:
+            return str(value)
+    raise ConfigurationError(
+        "This process's key does not open the task's secrets. All need the same LONGCALL_KEY, and after a rotation "
+        "the old key must stay listed after the new one"
+    )
 
 
 class Vault:
@@ -44,16 +60,7 @@ class Vault:
     def unseal(self, sealed: Mapping[str, str]) -> None:
         # In the record's order: of two equal secrets, every replay must refer to the same one.
         for name in [name for name in sealed if name not in self._values]:
-            try:
-                task_id, value = json.loads(cipher("secrets").decrypt(sealed[name]))
-            except InvalidToken:
-                task_id = value = None
-            if task_id != self._task_id:
-                raise ConfigurationError(
-                    "This server's key does not open the task's secret. All servers need the same LONGCALL_KEY, and "
-                    "after a rotation the old key must stay listed after the new one"
-                )
-            self._learn(name, value)
+            self._learn(name, unsealed(self._task_id, sealed[name]))
 
     def keep(self, value: str, new_name: str) -> str:
         """The name of this secret. One that is new gets `new_name`, and goes with the runner's next write."""
@@ -85,9 +92,10 @@ class Vault:
         return self._spelled_anyhow.sub(MASK, text) if self else text
 
     def mask_json(self, value: Any) -> Any:
+        """The protocol's own words survive a secret that happens to be part of one."""
         if isinstance(value, dict):
             return {
-                self.mask(key): item if key in _STRUCTURE and self._is_tag(item) else self.mask_json(item)
+                key if key in _FIELDS else self.mask(key): item if _is_tag(key, item) else self.mask_json(item)
                 for key, item in value.items()
             }
         if isinstance(value, list):
@@ -95,12 +103,6 @@ class Vault:
         if isinstance(value, str):
             return self.mask(value)
         return MASK if type(value) in (int, float) and str(value) in self.values else value
-
-    def _is_tag(self, value: Any) -> bool:
-        """The protocol's own words must survive a secret that happens to be part of one."""
-        return value in ("text", "image", "audio", "resource", "resource_link", "complete") or (
-            type(value) is int and value < 0
-        )
 
     def _learn(self, name: str, value: str) -> None:
         """Each spelling gets a name too, so that a step's result never stores the secret inside a URL or JSON."""
@@ -115,11 +117,28 @@ class Vault:
         self.add(value)
 
 
+def _is_tag(key: str, value: Any) -> bool:
+    if key in ("type", "resultType"):
+        return value in ("text", "image", "audio", "resource", "resource_link", "complete")
+    return key == "code" and type(value) is int and value < 0
+
+
 def _spellings(value: str) -> list[str]:
-    """Journals refer to these by position, so a new one goes at the end."""
-    raw = value.encode(errors="replace")
-    escaped = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value), repr(raw)[1:])
-    return [value.strip(), quote(raw), quote(raw, safe=""), quote_plus(raw), *(text[1:-1] for text in escaped)]
+    """The value as it turns up in URLs, and in JSON and `repr` nested in each other, as an exception's text is.
+
+    Journals refer to these by position, so the order must stay.
+    """
+    raw, layer = value.encode(errors="replace"), [value, value.strip()]
+    spellings = [value.strip(), quote(raw), quote(raw, safe=""), quote_plus(raw), repr(raw)[2:-1], html.escape(value)]
+    for _ in range(3 if len(value) < 1000 else 2):
+        layer = [escaped for text in layer for escaped in _escaped(text)]
+        spellings += layer
+    return spellings
+
+
+def _escaped(text: str) -> list[str]:
+    beside_a_double_quote = repr(f'{text}"')[1:-2]  # `repr` then escapes single ones
+    return [json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1], beside_a_double_quote]
 
 
 def _any_of(texts: set[str]) -> re.Pattern[str]:

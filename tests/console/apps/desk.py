@@ -207,5 +207,10 @@ async def everywhere(text: str, extra: dict[str, str], flow: Workflow) -> str:
 
 
 @server.task()
+async def raw_form(field: dict, ctx: Context) -> str:
+    return (await ctx.session.elicit_form("Fill in", {"type": "object", "properties": {"x": field}})).action
+
+
+@server.task()
 async def refuse(text: str) -> str:
     raise ToolError(text)

@@ -31,8 +31,8 @@ function updateRegion(region, fresh) {
 function updateQuestions(list, fresh) {
   for (const card of list.children) {
     const again = fresh.querySelector(`#${card.id}`);
-    card.classList.toggle("closed", !again);
-    card.inert = !again;
+    card.inert = !again && fresh.dataset.questions === "all"; // else it may only have moved to an older page
+    card.classList.toggle("closed", card.inert);
     if (again) card.querySelector(".eyebrow").replaceChildren(...again.querySelector(".eyebrow").childNodes);
   }
   list.append(...[...fresh.children].filter((card) => !document.getElementById(card.id)));

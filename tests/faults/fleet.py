@@ -94,7 +94,9 @@ class Fleet:
 
     @property
     def possible_faults(self) -> list[str]:
-        own_store = ["store"] * bool(self.database) + ["disk"] * bool(self.database or self.sqlite_file)
+        # Under root PostgreSQL runs as another user, whose limits are not ours to set.
+        ours = self.database and psutil.Process(self.database.process.pid).uids().real == os.getuid()
+        own_store = ["store"] * bool(self.database) + ["disk"] * bool(ours or self.sqlite_file)
         return ["sigterm", "freeze", "clock", *own_store]
 
     def kill(self, dice: random.Random) -> None:

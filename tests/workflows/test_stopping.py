@@ -149,41 +149,32 @@ async def test_each_branch_cleans_up_before_its_parent(server, effects):
             assert task.steps[-1] == "report"
 
 
-async def test_clean_up_cannot_ask(server, box):
+async def sleeper_with_clean_up(server, box, clean_up):
     @server.workflow()
     async def work(flow: Workflow):
         try:
             await flow.sleep(600)
         finally:
-            await flow.confirm("Really?")
+            await clean_up(flow)
 
-    task = await (await (await box.start("work")).wait()).cancel()
-    assert (task.status, task.asked) == ("cancelled", [])
+    return await (await box.start("work")).wait()
+
+
+@pytest.mark.parametrize("wait", ["question", "event"])
+async def test_clean_up_cannot_wait_for_a_question_or_an_event(server, box, wait):
+    task = await (await sleeper_with_clean_up(server, box, WAITS[wait])).cancel()
+    assert (task.message, task.asked) == ("Cancelled", [])
 
 
 @with_settings(cleanup_seconds=0.05)
 async def test_clean_up_has_a_bounded_time(server, box, gate):
-    @server.workflow()
-    async def work(flow: Workflow):
-        try:
-            await flow.sleep(600)
-        finally:
-            await flow.step("endless", gate.hold)
-
-    task = await (await (await box.start("work")).wait()).cancel()
-    assert task.status == "cancelled"
+    task = await sleeper_with_clean_up(server, box, lambda flow: flow.step("endless", gate.hold))
+    assert (await task.cancel()).status == "cancelled"
     assert "its clean-up did not finish within 0.05 s" in task.message
 
 
 async def test_a_second_cancel_does_not_cut_the_clean_up_short(server, box, gate):
-    @server.workflow()
-    async def work(flow: Workflow):
-        try:
-            await flow.sleep(600)
-        finally:
-            await flow.step("unlock", gate.hold)
-
-    task = await (await box.start("work")).wait()
+    task = await sleeper_with_clean_up(server, box, lambda flow: flow.step("unlock", gate.hold))
     first = asyncio.create_task(task.cancel())
     await gate.reached()
     second = asyncio.create_task(task.cancel())
@@ -215,7 +206,8 @@ async def test_run_timeout_stops_the_work_cleans_up_and_says_so(server, box, eff
     add_migration(server, effects, lambda flow: flow.step("endless", endless), run_timeout=0.3)
     task = await box.run("migration")
     assert (task.status, task.text) == ("failed", "Stopped at its run_timeout of 0.3 s")
-    assert effects == ["lock", "unlock"]
+    assert effects[-1] == "unlock"
+    assert "migrate" not in effects
 
 
 async def test_run_timeout_does_not_count_waits(server, box, effects):

@@ -5,6 +5,7 @@ which shows a frozen process or a lost machine.
 """
 
 import asyncio
+import math
 import os
 import secrets
 import threading
@@ -26,6 +27,7 @@ class Presence:
         self._store, self._lease_seconds = store, lease_seconds
         self._leaving = threading.Event()
         self._overdue: dict[str, tuple[float, float]] = {}
+        self._beaten_at = self._steady_since = -math.inf
         self._heart = threading.Thread(target=self._beat_forever, name="longcall heartbeat", daemon=True)
 
     async def arrive(self) -> None:
@@ -81,10 +83,17 @@ class Presence:
         if expiry != worker.expires_at:
             self._overdue[worker.id] = (worker.expires_at, time.monotonic())
             return False
-        return time.monotonic() - since > self._lease_seconds / 3
+        # While the store takes no beat from this worker either, the other's silence says nothing.
+        return self._is_steady() and time.monotonic() - max(since, self._steady_since) > self._lease_seconds / 3
+
+    def _is_steady(self) -> bool:
+        return time.monotonic() - self._beaten_at < self._lease_seconds / 2
 
     def _beat(self) -> None:
         self._store.beat(WorkerRecord(self.id, self.home, os.getpid(), self._store.now() + self._lease_seconds))
+        if not self._is_steady():
+            self._steady_since = time.monotonic()
+        self._beaten_at = time.monotonic()
 
     def _beat_forever(self) -> None:
         while not self._leaving.wait(self._lease_seconds / 6):

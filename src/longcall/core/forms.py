@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from referencing import Registry
 
 from longcall.core.protocol import Json
@@ -50,6 +50,28 @@ def _is_date_time(value: object) -> bool:
         return True
     match = _DATE_TIME.fullmatch(value)
     return match is not None and _FORMATS.conforms(match[1], "date")
+
+
+def schema_problem(schema: Json) -> str | None:
+    """Why answers to this form could not be checked; None if they can."""
+    return _schema_problem(json.dumps(schema))
+
+
+@lru_cache(maxsize=512)
+def _schema_problem(text: str) -> str | None:
+    schema = json.loads(text)
+    try:
+        Draft202012Validator.check_schema(schema, format_checker=Draft202012Validator.FORMAT_CHECKER)
+    except SchemaError as error:
+        return f"{error.json_path}: {error.message:.200}"
+    except (RecursionError, OverflowError):
+        return "it is nested too deeply, or a pattern is too large"
+    fields = schema.get("properties", {}).values()
+    if not all(isinstance(field, dict) for field in fields) or re.search(
+        r'"\$(?:dynamicR|r)ef": ', json.dumps([*fields])
+    ):
+        return "each field must be written out as an object, with no $ref"
+    return None
 
 
 def known_fields(schema: Json, content: Mapping[str, Any]) -> Json:

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from longcall.core.errors import QuestionRefused
-from longcall.core.forms import form_problem, known_fields
+from longcall.core.forms import form_problem, known_fields, schema_problem
 from longcall.core.protocol import Json
 from longcall.core.sensitive import secret_field
 
@@ -33,6 +33,8 @@ def check_request(request: Json, max_url_chars: int) -> None:
     params = request.get("params", {})
     match mode_of(request):
         case "form":
+            if problem := schema_problem(params["requestedSchema"]):
+                raise QuestionRefused(f"The form's schema is not valid ({problem}).")
             if field := secret_field(params["message"], params["requestedSchema"]):
                 raise QuestionRefused(
                     f"The form field {field!r} asks for a password, key, token or payment data, which must not pass "

@@ -30,6 +30,7 @@ from longcall.core.digest import digest
 from longcall.core.errors import UnstorableValue
 from longcall.runtime.vault import Vault
 
+MAX_DEPTH = 100  # fixed, so that what could be stored can be read back whatever the depth of the stack
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
@@ -98,7 +99,7 @@ def fingerprint(value: Any, vault: Vault | None = None) -> str:
     try:
         return digest(_Storer(vault, "", for_digest=True).store(value))
     except (RecursionError, AttributeError, TypeError, ValueError):
-        return digest(type(value).__qualname__)
+        return digest(repr(value) if vault is None else type(value).__qualname__)
 
 
 @dataclasses.dataclass(slots=True)
@@ -107,8 +108,17 @@ class _Storer:
     secrets_name: str
     for_digest: bool = False
     new_secrets: int = 0
+    depth: int = 0
 
     def store(self, value: Any) -> Any:
+        if self.depth >= MAX_DEPTH:
+            raise RecursionError
+        self.depth += 1
+        stored = self._store(value)
+        self.depth -= 1
+        return stored
+
+    def _store(self, value: Any) -> Any:
         kind, store = type(value), self.store
         if self.vault and kind in (str, bytes) and (spliced := self._spliced(self.vault, value)):
             return spliced

@@ -11,7 +11,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.server.mcpserver.tools import Tool
 from mcp.shared.exceptions import MCPError
-from mcp_types import CallToolResult, InputRequiredResult, TextContent
+from mcp_types import CallToolResult, ErrorData, InputRequiredResult, TextContent
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError
 
@@ -49,7 +49,7 @@ class Invoker:
             if isinstance(result, InputRequiredResult):
                 return NeedsInput(checked_requests(result, run.settings.max_url_chars), result.request_state)
         except MCPError as error:
-            return Outcome("failed", _masked_json(error.error, run), clip(run.secrets.mask(f"Failed: {error}"), 500))
+            return await _outcome(run, error.error)
         except (ToolError, QuestionRefused) as error:
             if not (run.sealed or run.was_interrupted):
                 log_tool_error(error, f"Task {run.task.id} ({body.name}, owner {run.task.owner or 'anonymous'})")
@@ -57,11 +57,17 @@ class Invoker:
                     Crashed(at=run.now(), traceback=format_traceback(error.__cause__ or error, run.secrets))
                 )
             result = error_result(explain(error))
-        try:
-            payload = _masked_json(result, run)
-        except PydanticSerializationError as error:
-            return failure(clip(run.secrets.mask(f"The tool ran, but its result cannot be sent as JSON: {error}"), 500))
-        return Outcome("completed", await fit_for_reply(run, payload), "Ended with an error" if result.is_error else "")
+        return await _outcome(run, result)
+
+
+async def _outcome(run: Run, reply: CallToolResult | ErrorData) -> Outcome:
+    try:
+        payload = _masked_json(reply, run)
+    except PydanticSerializationError as error:
+        return failure(clip(run.secrets.mask(f"The tool ran, but its outcome cannot be sent as JSON: {error}"), 500))
+    if isinstance(reply, ErrorData):
+        return Outcome("failed", payload, clip(run.secrets.mask(f"Failed: {reply.message}"), 500))
+    return Outcome("completed", await fit_for_reply(run, payload), "Ended with an error" if reply.is_error else "")
 
 
 def checked_requests(result: InputRequiredResult, max_url_chars: int) -> Json:

@@ -86,7 +86,7 @@ def from_conda_forge(name: str, package: str) -> Path:
         with _lock("micromamba"):  # its download cache is shared
             run_installer("micromamba", "create", "--yes", "--quiet", "--prefix", folder, *channel, package)
 
-    return installed(f"conda-{package.partition('=')[0]}", package, install) / "bin" / name
+    return installed(f"conda-{package.replace('=', '-')}", package, install) / "bin" / name
 
 
 def from_debian(name: str, package: str, also_in: Iterable[str] = ()) -> Path:

@@ -11,6 +11,7 @@ from longcall.core.errors import StoreError, StoreUnavailable, WriteInDoubt
 from longcall.runtime.background import when_available
 from longcall.stores import Store, store_at
 from longcall.stores.base import Filter, WorkerRecord
+from longcall.stores.remote import batches
 from longcall.stores.remote import store as remote
 from tests.stores.relay import Relay
 from tests.stores.support import CALL, Opener, add, changed, event, hints_of, new, soon, update
@@ -137,3 +138,16 @@ async def test_a_frozen_or_killed_database_is_unavailable_and_loses_nothing(
         assert await store.search(Filter(), 99) == tasks[::-1]
         await asyncio.to_thread(store.beat, WorkerRecord("w", "", 1, 1))
         await update(store, tasks[0])
+
+
+async def test_writes_queued_behind_a_timeout_are_refused_as_not_sent(open_store: Opener, database: Database) -> None:
+    store = await open_store(database.url)
+    changes = [new() for _ in range(batches.MOST_REQUESTS + 5)]
+    store._driver.address.timeout_seconds = 0.2
+    with database.frozen():
+        errors = await asyncio.gather(*map(store.create, changes), return_exceptions=True)
+    store._driver.address.timeout_seconds = 60
+    assert [type(error) for error in errors[-5:]] == [StoreUnavailable] * 5
+    assert await store.versions([change.task.id for change in changes[-5:]]) == {}
+    assert await asyncio.gather(*map(store.create, changes)) == [None] * len(changes)
+    assert len(await store.search(Filter(), 999)) == len(changes)

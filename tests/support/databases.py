@@ -111,7 +111,7 @@ class Database(ABC):
                     member.resume()
 
     def close(self) -> None:
-        self.stop()
+        self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _suspend(self) -> list[psutil.Process]:
@@ -148,6 +148,12 @@ class Postgres(Database):
 
     def sql(self, statement: str, database: str = "postgres") -> str:
         return self._run("psql", "-XqAt", "-d", self.url_of(database), "-c", statement).strip()
+
+    def close(self) -> None:
+        if self.process and self.running:
+            self.process.send_signal(signal.SIGQUIT)  # saves nothing, but frees its shared memory
+            self.process.wait(60)
+        super().close()
 
     def _command(self) -> list[str | Path]:
         settings = [f"--{name}={value}" for name, value in self._settings.items()]

@@ -27,7 +27,8 @@ class RedisDriver(Driver[Connection]):
             raise ConfigurationError("In a Redis URL, only the database's number may follow the host, as in /0.")
         try:
             # Every wait is bounded by `Connections`, where one timer costs less than redis-py's two for each command.
-            factory = ConnectionPool.from_url(address.for_driver, protocol=2, socket_timeout=None)
+            unbounded = {"socket_timeout": None, "socket_connect_timeout": None}
+            factory = ConnectionPool.from_url(address.for_driver, protocol=2, **unbounded)
             self._new_connection = factory.make_connection
             self._new_connection()  # type: ignore[no-untyped-call]
         except (TypeError, ValueError, exceptions.RedisError) as error:

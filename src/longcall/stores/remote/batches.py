@@ -44,7 +44,7 @@ class Batches(Generic[Request, Reply]):
                             done.set_result(reply)
                 except Exception as error:
                     _fail(replies, error)
-                    if isinstance(error, StoreUnavailable):  # or each batch in line would wait out a timeout in turn
+                    if isinstance(error.__cause__, TimeoutError):  # or each batch in line would wait one out in turn
                         _fail([done for *_, done in self._waiting], StoreUnavailable(*error.args))
                         self._waiting.clear()
         finally:

@@ -24,10 +24,10 @@ MIGRATIONS = [
     CREATE INDEX tasks_leased ON tasks (namespace, worker) WHERE worker IS NOT NULL;
     CREATE INDEX tasks_live ON tasks (namespace, owner) WHERE ended_at IS NULL;
     CREATE INDEX tasks_ended ON tasks (namespace, ended_at) WHERE ended_at IS NOT NULL;
-    CREATE INDEX tasks_state ON tasks (namespace, state);
+    CREATE INDEX tasks_state ON tasks (namespace, state, seq, lister, tool);
     CREATE INDEX tasks_tool ON tasks (namespace, tool);
     CREATE INDEX tasks_lane ON tasks (namespace, lane) WHERE lane IS NOT NULL AND ended_at IS NULL;
-    CREATE INDEX tasks_lister ON tasks (namespace, lister) WHERE lister IS NOT NULL;
+    CREATE INDEX tasks_lister ON tasks (namespace, lister, seq, tool) WHERE lister IS NOT NULL;
     CREATE INDEX tasks_join ON tasks (namespace, join_key) WHERE join_key IS NOT NULL;
     CREATE UNIQUE INDEX tasks_unique ON tasks (namespace, unique_key) WHERE unique_key IS NOT NULL;
     CREATE TABLE journal (task INTEGER NOT NULL, position INTEGER NOT NULL, entry BLOB NOT NULL);

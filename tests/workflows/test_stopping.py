@@ -5,9 +5,9 @@ from contextlib import suppress
 import pytest
 
 import longcall
-from longcall import Workflow
+from longcall import TaskServer, Workflow
 from longcall.testing import crash_at_every_step
-from tests.workflows.props import fail, says, soon, with_settings
+from tests.workflows.props import fail, says, with_settings
 
 WAITS = {
     "question": lambda flow: flow.confirm("Migrate?"),
@@ -50,30 +50,22 @@ async def test_a_cancel_interrupts_a_running_step(server, box, effects, gate):
     assert effects == ["lock", "unlock"]
 
 
-async def test_a_cancel_between_a_crash_and_the_finally_block_still_cleans_up(server):
-    effects = []
-
+async def test_a_cancel_between_a_crash_and_the_finally_block_still_cleans_up(server, box, effects, gate):
     @server.workflow()
     async def work(flow: Workflow):
         try:
-            await flow.step("lock", effects.append, "lock")
+            await effects.step(flow, "lock")
+            if not gate.arrivals:
+                await gate.hold()
         finally:
-            await flow.step("unlock", effects.append, "unlock")
+            await effects.step(flow, "unlock")
 
-    boxes = crash_at_every_step(server)
-    async with next(boxes) as box:
-        await box.run("work")
-    effects.clear()
-    async with next(boxes) as box:
-        task = await box.start("work")
-        await soon(lambda: box.crash)
-        await box.host.stop()
-        server.remove_tool("work")
-        await task.cancel()
-        server.workflow()(work)
-        await box.restart()
-        await task.wait()
-    assert box.crash == ("lock", "after it was recorded")
+    task = await box.start("work")
+    await gate.reached()
+    await box.restart(TaskServer(server.name))
+    await task.cancel()
+    await box.restart(server)
+    await task.wait()
     assert effects == ["lock", "unlock"]
 
 
@@ -115,11 +107,10 @@ async def test_swallowing_the_cancel_cannot_carry_on_the_work(server, box, effec
 async def test_an_answer_followed_by_a_cancel_before_the_replay_approves_nothing(server, box, effects):
     add_migration(server, effects, WAITS["question"])
     task = await (await box.start("migration")).wait()
-    server.remove_tool("migration")
+    await box.restart(TaskServer(server.name))
     await task.answer(True)
     await task.cancel()
-    add_migration(server, effects, WAITS["question"])
-    await box.restart()
+    await box.restart(server)
     assert ((await task.wait()).status, effects) == ("cancelled", ["lock", "unlock"])
 
 

@@ -7,7 +7,7 @@ import gc
 import json
 import subprocess
 import urllib.error
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -155,6 +155,11 @@ async def test_awkward_values_come_back(value):
     for (back,) in await first_and_replayed(value):
         assert type(back) is type(value)
         assert back == value or repr(back) == "nan"
+
+
+async def test_a_defaultdict_keeps_its_default():
+    for (back,) in await first_and_replayed(defaultdict(list, a=[1])):
+        assert (back["a"], back["b"]) == ([1], [])
 
 
 @pytest.mark.parametrize("value", [object(), print, Model, iter([]), [Frozen({"a": object()})]])

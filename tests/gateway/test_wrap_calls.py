@@ -30,6 +30,11 @@ def test_a_slow_call_becomes_a_task_and_a_quick_one_does_not(wrap, tmp_path):
     assert f"{task_id} slow" in text_of(client.call("task_list"))
 
 
+def test_the_servers_start_does_not_make_a_call_slow(wrap):
+    client = wrap("--inline-seconds=echo=2", "--", "sh", "-c", 'sleep 2.5; exec "$@"', "-", *OLD)
+    assert text_of(client.call("echo")) == "{}"
+
+
 def test_a_cancel_goes_through_for_a_task_and_for_a_call_that_is_not_one_yet(wrap, tmp_path):
     client = wrap("--", *OLD)
     client.says(task_id := client.start("slow"), "mix")

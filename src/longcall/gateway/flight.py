@@ -4,6 +4,8 @@ It belongs to no request and no task. The request that began it reads its news a
 """
 
 import asyncio
+import math
+import time
 from collections import deque
 
 from mcp.shared.exceptions import MCPError
@@ -18,6 +20,7 @@ from longcall.gateway.upstream_tasks import STATUS
 from longcall.runtime.background import Background
 
 MAX_UNREAD_NOTICES = 1000
+UNCOUNTED_START_SECONDS = 15
 WAITING_TO_RUN_ALONE = "Waiting for the server's other calls to end: it cannot say which call a question is from"
 _background = Background()
 
@@ -30,10 +33,17 @@ class Flight:
         self.questions: deque[tuple[Json, asyncio.Future[Json]]] = deque()
         """Those that nobody has taken up yet."""
         self.news = asyncio.Event()
+        self._began_at = time.monotonic()
+        self._connected_at: float | None = None
         self._params, self._unanswered = params, set[asyncio.Future[Json]]()
         self._upstream = upstreams.of(modern_client=PROTOCOL_VERSION_META_KEY in params["_meta"])
         self.outcome = _background.spawn(self._fly_alone() if isolated else self._fly())
         self.outcome.add_done_callback(self._landed)
+
+    @property
+    def age(self) -> float:
+        """In seconds. Waiting for the server to start does not make a quick call a slow one, up to a point."""
+        return time.monotonic() - min(self._connected_at or math.inf, self._began_at + UNCOUNTED_START_SECONDS)
 
     def notice(self, method: str, params: Json) -> None:
         if method in (PROGRESS, STATUS):
@@ -59,6 +69,7 @@ class Flight:
     async def _fly(self) -> Json:
         upstream = self._upstream
         session = await upstream.session()
+        self._connected_at = time.monotonic()
         while self.name in upstream.asking_tools and session.peer.suspects:
             self.notice(STATUS, {"message": WAITING_TO_RUN_ALONE})
             await session.peer.until_quiet()
@@ -74,6 +85,7 @@ class Flight:
 
     async def _fly_alone(self) -> Json:
         async with self._upstream.own_session() as session:
+            self._connected_at = time.monotonic()
             return await upstream_tasks.call_tool(session, session.request, self._params, self)
 
     def _landed(self, outcome: asyncio.Future[Json]) -> None:

@@ -118,14 +118,18 @@ class WrappedCalls:
 
     async def _wait_inline(self, call: _Incoming, flight: Flight, seconds: float) -> Json | None:
         """The result, or None when the call needs a task."""
-        is_late = False
+        is_late, loop = False, asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def time_is_up() -> None:
-            nonlocal is_late
-            is_late = True
-            flight.news.set()
+            nonlocal is_late, timer
+            if (left := seconds - flight.age) > 0:
+                timer = loop.call_later(min(left, seconds) + 0.001, time_is_up)
+            else:
+                is_late = True
+                flight.news.set()
 
-        timer = asyncio.get_running_loop().call_later(seconds, time_is_up)
+        timer = loop.call_later(seconds, time_is_up)
         try:
             while True:
                 flight.news.clear()

@@ -8,7 +8,10 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+import httpx2
 import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from longcall import ConfigurationError, SignIn, TaskServer
 from longcall.console import sessions
@@ -239,6 +242,18 @@ def test_on_a_public_address_a_link_alone_opens_nothing(serve, person):
 def test_a_proxy_on_loopback_does_not_make_a_visitor_local(desk, person):
     link = link_of(wire := desk.wire(), wire.start("log_in"))
     assert person(desk).get(link, headers={"Forwarded": "for=203.0.113.9"}).status_code == 401
+
+
+@pytest.mark.anyio
+async def test_mounted_in_another_app():
+    server = TaskServer("mounted")
+    app = Starlette(routes=[Mount("/tools", server.streamable_http_app())])
+    transport = httpx2.ASGITransport(app)
+    async with httpx2.AsyncClient(transport=transport, base_url="http://localhost", follow_redirects=True) as browser:
+        assert (await browser.get("/tools/health")).status_code == 503
+        async with server.session_manager.run():
+            page = await browser.get(sign_in_link("/tools/console", "root"))
+            assert (page.url.path, 'href="/tools/console/inbox"' in page.text) == ("/tools/console/", True)
 
 
 def test_the_console_can_be_switched_off(serve, person, job):

@@ -39,10 +39,9 @@ def refusal(store, *words: str) -> str:
 def test_show_gives_the_command_that_answers(desk):
     wire = desk.wire()
     (key,) = wire.questions(task := wire.start("order"))
-    assert (
-        f"answer {task[:12]} --question {key} name=… count=… weight=… size=small|large"
-        in admin(desk, "show", task[:8].upper()).stdout
-    )
+    shown = admin(desk, "show", task[:8].upper()).stdout
+    assert f"answer {task[:12]} --question {key} NAME=VALUE" in shown
+    assert "size: small, large\n" in shown
     assert "with --question" in refusal(desk, "answer", task, "name=Ann")
     answer = ("answer", task, "--question", key, "name=a=b", "size=LARGE", "gift=no", "extras=bow", "extras=bag")
     assert "'count' is required" in refusal(desk, *answer)

@@ -94,10 +94,9 @@ def test_a_form_can_be_declined_and_a_visit_confirmed(desk, operator):
     assert [text_of(wire.ended(task)) for task in (order, visit)] == ["Declined", "true"]
 
 
-@pytest.mark.parametrize("field", [{"type": "integer", "minimum": "1"}, {"enum": 5}, {"enum": ["a"], "enumNames": 5}])
-def test_a_malformed_form_can_be_declined_and_spares_the_inbox(desk, operator, field):
+def test_a_malformed_form_can_be_declined_and_spares_the_inbox(desk, operator):
     wire = desk.wire()
-    key = operator.key_of(task := wire.start("raw_form", field=field))
+    key = operator.key_of(task := wire.start("raw_form", field={"enum": ["a"], "enumNames": 5}))
     assert operator.answer(task, key, x="1").status_code == 400
     operator.submit(f"tasks/{task}/answer/{key}", action="decline")
     assert text_of(wire.ended(task)) == "decline"

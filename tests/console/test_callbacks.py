@@ -1,12 +1,15 @@
 import json
+import os
 import queue
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.console.support import EXAMPLES, QUICK, admin_json
+from tests.console.support import DESK, EXAMPLES, QUICK, admin_json, console_of, fingerprint, link_of
+from tests.support.process import LONGCALL
 from tests.support.wire import text_of
 
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"
@@ -56,6 +59,21 @@ def test_a_retry_inherits_an_address_that_was_handed_out(desk, person, job):
     again = admin_json(desk, "retry", task)["taskId"]
     sender.post(url, json="in time").raise_for_status()
     assert text_of(wire.ended(again)) == '"in time"'
+
+
+def test_a_worker_hands_out_the_public_address_and_another_process_takes_the_secret(serve, person, job):
+    front = serve(DESK, "--no-worker", **QUICK)
+    command = [*LONGCALL, "worker", str(DESK), "--public-url", front.url]
+    with subprocess.Popen(command, env=os.environ | front.env) as worker:
+        try:
+            wire, browser = front.wire(), person(front)
+            waiting = wire.start("hook", folder=job.path)
+            assert job.read("url").startswith(console_of(front))
+            browser.post(job.read("url"), json=7)
+            browser.post(link_of(wire, asking := wire.start("log_in")), data={"value": "hunter2"})
+            assert [text_of(wire.ended(task)) for task in (waiting, asking)] == ["7", fingerprint("hunter2")]
+        finally:
+            worker.kill()
 
 
 def test_the_ci_example_hears_back_after_a_restart(serve, person):

@@ -5,7 +5,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import Any, get_args
+from typing import get_args
 
 import typer
 
@@ -31,12 +31,12 @@ _AGE = re.compile(r"(\d+(?:\.\d+)?) *([smhdw])|0")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
-def run(where: Where, action: Callable[..., Awaitable[None]], *arguments: Any) -> None:
+def run(where: Where, action: Callable[[Catalog], Awaitable[None]]) -> None:
     async def main(stores: Stores) -> None:
         async with stores:
             if where.server and not stores.catalog.services():
                 raise LongcallError(f"No server named {where.server!r} has tasks there.")
-            await action(stores.catalog, *arguments)
+            await action(stores.catalog)
 
     with clear_errors():
         asyncio.run(main(Stores(where)))
@@ -63,10 +63,10 @@ async def show(catalog: Catalog, as_json: bool, task_id: str) -> None:
 
 
 async def answer(
-    catalog: Catalog, as_json: bool, task_id: str, words: list[str], key: str | None, decline: bool
+    catalog: Catalog, as_json: bool, task_id: str, words: list[str] | None, key: str | None, decline: bool
 ) -> None:
     found = await _find(catalog, task_id)
-    question = await _chosen_question(found, key)
+    question, words = await _chosen_question(found, key), words or []
     if decline and words:
         raise LongcallError("Give fields or --decline, not both.")
     response = {"action": "decline"} if decline else _acceptance(question, words)
@@ -150,7 +150,7 @@ def _acceptance(question: Question, words: list[str]) -> Json:
         raise LongcallError("That is answered on its own page, by the task's owner. Here it can only be declined.")
     form, typed = form_of(question) if mode_of(question.request) == "form" else Form({}), defaultdict(list)
     if form is None:
-        raise LongcallError("The question's form is not valid JSON Schema. Here it can only be declined.")
+        raise LongcallError("The question's form is malformed. Here it can only be declined.")
     names = [control.name for control in form.controls]
     for name, equals, text in (word.partition("=") for word in words):
         if not equals or name not in names:

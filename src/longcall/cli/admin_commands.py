@@ -1,5 +1,8 @@
 """`longcall admin`: the console's work from a terminal, straight on the store."""
 
+from collections.abc import Callable
+from functools import partial
+from inspect import Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -14,13 +17,29 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id, or at least its first four characters.")]
 
 
-def _run(action: str, app: App, store: Store, dispatch: Dispatch, server: ServerName, *arguments: Any) -> None:
-    from longcall.cli import admin
+def _on_stores(declared: Callable[..., None]) -> None:
+    """Adds a command with the declared arguments and the shared options. Its namesake in `admin` does the work."""
 
-    admin.run(admin.Where(app, store, dispatch, server), getattr(admin, action), *arguments)
+    def command(
+        *,
+        as_json: AsJson = False,
+        app: App = None,
+        store: Store = None,
+        dispatch: Dispatch = None,
+        server: ServerName = None,
+        **arguments: Any,
+    ) -> None:
+        from longcall.cli import admin
+
+        action = getattr(admin, declared.__name__)
+        admin.run(admin.Where(app, store, dispatch, server), partial(action, as_json=as_json, **arguments))
+
+    own, shared = signature(declared).parameters.values(), list(signature(command).parameters.values())[:-1]
+    command.__signature__ = Signature([*own, *shared])  # type: ignore[attr-defined]
+    commands.command(declared.__name__.removesuffix("_tasks"), help=declared.__doc__)(command)
 
 
-@commands.command("list")
+@_on_stores
 def list_tasks(
     state: Annotated[
         str | None,
@@ -29,107 +48,66 @@ def list_tasks(
     tool: Annotated[str | None, Option(help="Only this tool's tasks.")] = None,
     limit: Annotated[int, Option(min=1, max=10_000)] = 50,
     older: Annotated[str, Option(metavar="CURSOR", help="Go on where an earlier list ended.")] = "",
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
 ) -> None:
     """List tasks, newest first."""
-    _run("list_tasks", app, store, dispatch, server, as_json, state, tool, limit, older)
 
 
-@commands.command()
+@_on_stores
 def show(
-    task: TaskId,
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
+    task_id: TaskId,
 ) -> None:
-    """Show a task's questions, timeline, arguments, result, traceback and log."""
-    _run("show", app, store, dispatch, server, as_json, task)
+    """Show a task's questions, timeline, result and log."""
 
 
-@commands.command()
+@_on_stores
 def answer(
-    task: TaskId,
-    fields: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE]...", help="ok=yes approves.")] = None,
-    question: Annotated[
-        str | None, Option(metavar="KEY", help="From `show`. Without it, the question is shown for you to confirm.")
+    task_id: TaskId,
+    words: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE]...", help="ok=yes approves.")] = None,
+    key: Annotated[
+        str | None,
+        Option("--question", metavar="KEY", help="From `show`. Without it, the question is shown for you to confirm."),
     ] = None,
     decline: Annotated[bool, Option("--decline", help="Say no to the question.")] = False,
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
 ) -> None:
     """Answer an open question."""
-    _run("answer", app, store, dispatch, server, as_json, task, fields or [], question, decline)
 
 
-@commands.command()
+@_on_stores
 def event(
-    task: TaskId,
+    task_id: TaskId,
     name: Annotated[str, Argument(metavar="NAME")],
-    value: Annotated[str, Argument(metavar="[JSON]", help="The value; text needs its double quotes.")] = "null",
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
+    text: Annotated[str, Argument(metavar="[JSON]", help="The value; text needs its double quotes.")] = "null",
 ) -> None:
     """Send a workflow the value for its flow.event(NAME)."""
-    _run("event", app, store, dispatch, server, as_json, task, name, value)
 
 
-@commands.command()
+@_on_stores
 def cancel(
-    task: TaskId,
+    task_id: TaskId,
     force: Annotated[bool, Option("--force", help="End a workflow that is not running without its clean-up.")] = False,
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
 ) -> None:
     """Cancel a task."""
-    _run("cancel", app, store, dispatch, server, as_json, task, force)
 
 
-@commands.command()
+@_on_stores
 def retry(
-    task: TaskId,
+    task_id: TaskId,
     force: Annotated[bool, Option("--force", help="Even if that may repeat an effect, or miss one.")] = False,
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
 ) -> None:
-    """Go on from the failed step as a new task, and print its id."""
-    _run("retry", app, store, dispatch, server, as_json, task, force)
+    """Go on from the failed step, as a new task. Prints its id."""
 
 
-@commands.command()
+@_on_stores
 def purge(
     older_than: Annotated[str, Option(metavar="AGE", help="Time since the task ended, such as 30m, 12h or 7d.")],
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
-    as_json: AsJson = False,
-    app: App = None,
-    store: Store = None,
-    dispatch: Dispatch = None,
-    server: ServerName = None,
 ) -> None:
     """Remove ended tasks, with their journals, results and logs. Live tasks stay."""
-    _run("purge", app, store, dispatch, server, as_json, older_than, yes)
 
 
 @commands.command()
 def processes(as_json: AsJson = False) -> None:
-    """List the stdio servers that stayed behind to finish their work after their clients left."""
+    """List the stdio servers that outlive their clients."""
     from longcall.cli import admin_processes
 
     admin_processes.show(as_json)

@@ -9,7 +9,7 @@ from datetime import datetime
 from longcall.console import wording
 from longcall.console.catalog import Found
 from longcall.console.details import Details
-from longcall.console.forms import form_of
+from longcall.console.forms import Control, form_of
 from longcall.console.timeline import Row
 from longcall.console.wording import visible
 from longcall.core.protocol import Json
@@ -119,9 +119,14 @@ def question_text(task_id: str, question: Question) -> str:
     elif mode == "url":
         lines += [one_line(params["url"]), command]
     elif form := form_of(question):
-        fields = (f"{each.name}={'|'.join(text for text, _ in each.labelled_options) or '…'}" for each in form.controls)
-        lines.append(one_line(" ".join([command, *fields])))
+        lines += [f"  {one_line(each.name)}: {one_line(_wanted(each))}" for each in form.controls]
+        lines.append(f"{command} {'ok=' if form.is_confirmation else 'NAME=VALUE ...'}")  # pasted as it is, it fails
     return "\n".join(lines)
+
+
+def _wanted(control: Control) -> str:
+    kind = ", ".join(text for text, _ in control.labelled_options) or str(control.schema.get("type", "any value"))
+    return kind if control.required else f"{kind} (optional)"
 
 
 def _question_json(question: Question) -> Json:

@@ -1,13 +1,10 @@
 """A question's schema as the controls of a form, and what was typed into them as an answer."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
-
-from jsonschema import Draft202012Validator, SchemaError
 
 from longcall.core.forms import field_problem
 from longcall.core.protocol import Json
@@ -111,18 +108,9 @@ class Form:
 
 def form_of(question: Question) -> Form | None:
     """None for another kind of question, and for a malformed form, which must not take the whole inbox down."""
-    schema = question.request["params"]["requestedSchema"] if mode_of(question.request) == "form" else None
-    return Form(schema) if schema is not None and _is_schema(json.dumps(schema)) else None
-
-
-@lru_cache(maxsize=256)
-def _is_schema(text: str) -> bool:
-    try:
-        Draft202012Validator.check_schema(schema := json.loads(text))
-        Form(schema)
-    except (SchemaError, TypeError, AttributeError):
-        return False
-    return True
+    with suppress(TypeError):  # the schema was checked when it was asked, but not keywords such as `enumNames`
+        return Form(question.request["params"]["requestedSchema"]) if mode_of(question.request) == "form" else None
+    return None
 
 
 def _control(name: str, form: Json) -> Control:

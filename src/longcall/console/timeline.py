@@ -103,7 +103,8 @@ class _Builder:
                 row = self._row(entry.slot)
                 if not row.bars or (row.kind == "step" and row.bars[-1].end is not None):
                     row.bars.append(Bar(entry.at - entry.seconds, None, "stopped"))
-                row.close(entry.at, "stopped", "Interrupted")
+                if row.bars[-1].end is None:  # an answer that came first stays on record
+                    row.close(entry.at, "stopped", "Interrupted")
             case EventSent():
                 details = [("Value", self._detail(entry.value))] if self._with_internals else []
                 bars = [Bar(entry.at, entry.at, "answered", "Received")]

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 
+import psutil
 import pytest
 
 from longcall.server import outliving
@@ -94,6 +95,10 @@ def test_a_killed_gateway_fails_its_running_task_and_keeps_a_waiting_approval(li
     wire.answer(waiting, accept(ok=True))
     assert text_of(wire.ended(waiting)) == '{"path": "/a"}'
     assert [call["name"] for call in received(tmp_path, "tools/call")] == ["slow", "delete_all"]
+
+    (server,) = psutil.Process(gateway.process.pid).children()
+    gateway.terminate()
+    assert is_gone(server.pid)
 
 
 def test_only_a_yes_to_the_exact_arguments_approves(wrap, tmp_path):
@@ -228,6 +233,13 @@ def test_an_older_client_gets_an_unattributable_question_directly(wrap):
     for question in unasked(client, "elicitation/create", 2):
         client.send({"id": question["id"], "result": accept(name=question["params"]["message"])})
     assert [json.loads(text_of(client.reply_to(each))) for each in calls] == [{m: accept(name=m)} for m in messages]
+
+
+def test_a_servers_malformed_messages_harm_no_call(wrap):
+    client = wrap("--", *OLD)
+    result = text_of(client.ended(client.start("sloppy")))
+    assert result.startswith("The request is malformed")
+    assert result.endswith("x" * 3_000_000)
 
 
 def test_the_gateways_own_secrets_stay_out_of_the_servers_environment(wrap):

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import anyio
 from mcp.shared._error_metadata import ErrorMetadata
+from mcp.shared.dispatcher import coerce_request_id
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp_types import (
@@ -154,11 +155,14 @@ class Peer:
     def _receive(self, item: SessionMessage, came_with: RequestId | None) -> None:
         match message := item.message:
             case JSONRPCResponse():
-                self._settle(message.id, message.result)
+                self._settle(coerce_request_id(message.id), message.result)
             case JSONRPCError():
-                self._settle(message.id, _error_of(message.error, item.metadata))
+                self._settle(message.id and coerce_request_id(message.id), _error_of(message.error, item.metadata))
             case JSONRPCNotification():
-                self._take_notice(message.method, message.params or {}, came_with)
+                try:
+                    self._take_notice(message.method, message.params or {}, came_with)
+                except (TypeError, ValueError) as error:  # it must not end the session, with all its calls
+                    log.warning("The wrapped server sent a malformed %.60s: %r", message.method, error)
             case JSONRPCRequest():
                 self._answering[message.id] = self._background.spawn(self._answer(message, came_with))
 

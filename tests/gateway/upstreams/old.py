@@ -80,6 +80,14 @@ def announce(call):
     return text("")
 
 
+def sloppy(call):
+    for method in ("message", "progress", "cancelled", "resources/updated", "tools/list_changed"):
+        send(method=f"notifications/{method}", params={"_meta": None, "progressToken": [], "level": [], "uri": 1})
+    refusal = request("elicitation/create", {"message": "No form"})
+    call["id"] = str(call["id"])
+    return text(refusal["message"] + "x" * 3_000_000)
+
+
 def roots(call):
     return text(state["roots"])
 
@@ -99,7 +107,7 @@ def fetch_roots():
 TOOLS = {
     each.__name__: each for each in (echo, slow, ask, ask_and_give_up, sample, crash, announce, roots, environment)
 }
-TOOLS |= {"delete_all": echo} | ({"task_list": task_list} if "--todo" in sys.argv else {})
+TOOLS |= {"delete_all": echo, "sloppy": sloppy} | ({"task_list": task_list} if "--todo" in sys.argv else {})
 RESULTS = {
     "resources/list": {"resources": [{"uri": "file:///notes", "name": "notes", "vendor": 1}]},
     "prompts/get": {"messages": [{"role": "user", "content": {"type": "text", "text": "hello"}}]},

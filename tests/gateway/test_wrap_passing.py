@@ -136,10 +136,13 @@ def test_an_older_client_reaches_a_server_on_the_current_protocol(wrap):
 
 def test_a_url_gets_the_gateways_headers_and_never_the_callers(listen):
     server = listen(*CONFORMANT, "PORT")
-    gateway = listen(*wrap_on_http(NEVER_SLOW, "--header", "X-Key: ${THE_KEY}", server.url), THE_KEY="for-upstream")
+    gateway = listen(
+        *wrap_on_http(NEVER_SLOW, "--header", "X-Key: ${THE_KEY}", "--header=X-Same: env:THE_KEY", server.url),
+        THE_KEY="for-upstream",
+    )
     wire = gateway.wire(headers={"Authorization": "Bearer callers-token", "Cookie": "a=callers-token"})
     seen = text_of(wire.call("headers"))
-    assert json.loads(seen)["headers"]["x-key"] == "for-upstream"
+    assert [json.loads(seen)["headers"][name] for name in ("x-key", "x-same")] == ["for-upstream"] * 2
     assert "callers-token" not in seen
     assert "for-upstream" not in gateway.log
 

@@ -62,13 +62,17 @@ class StdioClient(Wire):
             self.process.stdin.write(json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n")
             self.process.stdin.flush()
 
+    def expect_reply(self) -> int:
+        self._replies[number := next(self._ids)] = queue.Queue()
+        return number
+
     def begin(self, method: str, params: Json) -> int:
         meta = {
             "io.modelcontextprotocol/protocolVersion": "2026-07-28",
             "io.modelcontextprotocol/clientInfo": {"name": "tests", "version": "1"},
             "io.modelcontextprotocol/clientCapabilities": self.capabilities,
         }
-        self._replies[number := next(self._ids)] = queue.Queue()
+        number = self.expect_reply()
         envelope = {} if self.legacy else {"_meta": meta | params.get("_meta", {})}
         self.send({"id": number, "method": method, "params": params | envelope})
         return number

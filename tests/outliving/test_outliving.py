@@ -213,6 +213,17 @@ def test_a_failed_start_reaches_the_client(launch, variable, words):
     assert words in client.errors
 
 
+def test_a_line_past_the_limit_is_refused_by_its_id_and_the_next_is_served(launch):
+    client = launch(SERVE, {"LONGCALL_MAX_ARGUMENT_BYTES": "10"})
+    call = {"name": "echo", "arguments": {"id": 77, "text": "x" * 2_000_000, "last": {"id": 78}}}
+    id_first = client.begin("tools/call", call)
+    id_last = client.expect_reply()
+    client.send({"method": "tools/call", "params": call, "id": id_last})
+    for number in (id_first, id_last):
+        assert "max_argument_bytes" in client.reply_to(number)["error"]["message"]
+    assert text_of(client.call("echo", text="fine")) == "fine"
+
+
 def test_files_in_place_of_pipes(tmp_path):
     with open(tmp_path / "out", "w") as out:
         done = subprocess.run(SERVE, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=out, timeout=60)

@@ -9,6 +9,8 @@ from longcall.cli.targets import _header
 from longcall.client.servers import HttpServer, Server, StdioServer
 from longcall.core.errors import ConfigurationError
 
+_VARIABLE = re.compile(r"\$\{(\w+)\}|^env:(\w+)$")  # MCP clients fill in the first form before they launch us
+
 
 def server_of(words: Sequence[str], headers: Sequence[str]) -> Server:
     for name in ("httpx2", "mcp.client"):  # they log each request with its address, which may hold a key
@@ -22,10 +24,10 @@ def server_of(words: Sequence[str], headers: Sequence[str]) -> Server:
         return StdioServer(first, tuple(rest))
     if rest:
         raise ConfigurationError("Nothing can follow a URL. For a command, write: longcall wrap -- COMMAND...")
-    return HttpServer(first, {name: re.sub(r"\$\{(\w+)\}", _variable, value) for name, value in map(_header, headers)})
+    return HttpServer(first, {name: _VARIABLE.sub(_variable, value) for name, value in map(_header, headers)})
 
 
 def _variable(use: re.Match[str]) -> str:
-    if use[1] not in os.environ:
-        raise ConfigurationError(f"--header uses the variable {use[1]}, which is not set.")
-    return os.environ[use[1]].strip()
+    if (name := use[1] or use[2]) not in os.environ:
+        raise ConfigurationError(f"--header uses the variable {name}, which is not set.")
+    return os.environ[name].strip()

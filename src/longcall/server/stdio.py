@@ -13,6 +13,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.runner import serve_dual_era_loop
 from mcp.server.stdio import stdio_server
 
+from longcall.core.settings import MIB
 from longcall.runtime.service import Service
 from longcall.server import outliving_work, stdio_launcher, stdio_wire
 
@@ -42,6 +43,7 @@ async def serve(
     wire = stdio_wire.claim()
     async with server.lifespan(server) as state, anyio.create_task_group() as work:
         running = service()
+        wire.max_line_bytes = running.settings.max_argument_bytes + MIB
         work.start_soon(drain_on_sigterm)
         with connected, closing(wire):
             await _converse(server, wire, state)

@@ -1,14 +1,23 @@
 """Standard input and output on the event loop. The SDK's use threads, which are slower and cannot be interrupted."""
 
+import asyncio
 import io
+import json
 import os
+import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import anyio
+from mcp_types import INVALID_REQUEST
 
 from longcall.server.stdio_launcher import CHUNK_BYTES, is_pipe
+
+ENDS_BYTES = 500
+_ID = rb'"id"\s*:\s*(-?\d+|"[ !#-\[\]-~]*")'
+# Only outside any nested object, where it cannot be an argument of that name.
+_ID_AT_START, _ID_AT_END = re.compile(rb"^\s*\{[^{]*?" + _ID), re.compile(_ID + rb"[^{}]*\}\s*$")
 
 
 class Wire:
@@ -16,29 +25,38 @@ class Wire:
 
     def __init__(self, reading: int, writing: int) -> None:
         self._reading, self._writing = reading, writing
+        self.max_line_bytes = sys.maxsize
+        self._one_at_a_time = asyncio.Lock()
         self._can_wait = is_pipe(reading) or os.isatty(reading)
         if is_pipe(writing):
             os.set_blocking(writing, False)
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        pieces: list[bytes] = []
+        line, is_too_large = bytearray(), False
         while chunk := await self._read():
             *ends, rest = chunk.split(b"\n")
             for end in ends:
-                yield b"".join([*pieces, end]).decode(errors="replace")
-                pieces.clear()
-            pieces.append(rest)
-        if any(pieces):
-            yield b"".join(pieces).decode(errors="replace")
+                line += end
+                if is_too_large or len(line) > self.max_line_bytes:
+                    await self.write(_refusal(line, self.max_line_bytes))
+                else:
+                    yield line.decode(errors="replace")
+                line, is_too_large = bytearray(), False
+            line += rest
+            if is_too_large := is_too_large or len(line) > self.max_line_bytes:
+                del line[ENDS_BYTES:-ENDS_BYTES]
+        if line and not is_too_large:
+            yield line.decode(errors="replace")
 
     async def write(self, text: str) -> None:
         unsent = memoryview(text.encode())
-        with suppress(ConnectionError):  # the client has gone, which the reader will notice
-            while unsent:
-                try:
-                    unsent = unsent[os.write(self._writing, unsent) :]
-                except BlockingIOError:
-                    await anyio.wait_writable(self._writing)
+        async with self._one_at_a_time:
+            with suppress(ConnectionError):  # the client has gone, which the reader will notice
+                while unsent:
+                    try:
+                        unsent = unsent[os.write(self._writing, unsent) :]
+                    except BlockingIOError:
+                        await anyio.wait_writable(self._writing)
 
     async def flush(self) -> None:
         """Nothing is buffered."""
@@ -53,6 +71,15 @@ class Wire:
         with suppress(ConnectionError):
             return os.read(self._reading, CHUNK_BYTES)
         return b""
+
+
+def _refusal(line: bytearray, limit: int) -> str:
+    """The error for a line of which only both ends were kept. A response's id is ours, so the error names none."""
+    start, end = bytes(line[:ENDS_BYTES]), bytes(line[-ENDS_BYTES:])
+    found = b'"method"' in start + end and (_ID_AT_START.search(start) or _ID_AT_END.search(end))
+    message = f"The request is too large; the limit (max_argument_bytes, and 1 MiB for the rest) is {limit:,} bytes."
+    error = json.dumps({"code": INVALID_REQUEST, "message": message})
+    return f'{{"jsonrpc":"2.0","id":{found[1].decode() if found else "null"},"error":{error}}}\n'
 
 
 def claim() -> Wire:

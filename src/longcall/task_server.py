@@ -294,7 +294,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         await self.site.reopen()
         if self.site.url:
             log.info("The console is at %s (`longcall console` signs you in)", self.site.url)
-        if "://" in store.location and not os.environ.get("LONGCALL_KEY"):
+        if store.spans_machines and not os.environ.get("LONGCALL_KEY"):
             log.warning("LONGCALL_KEY is not set, so other machines cannot open this one's secrets or rounds")
         if not self._chosen_store():
             for path, live in namesakes(self.name, Path(store.location)):

@@ -67,9 +67,9 @@ def describe(snapshot: Snapshot, *, asking: bool) -> str:
     """The status message. It holds no question and no answer, since a model may read it."""
     task, report = snapshot.task, snapshot.task.report
     state, progress = _state(snapshot, asking), progress_text(report)
-    if not state:
+    if not state and not report.steps:
         return progress or "Running"
-    parts = [state]
+    parts = [state or "Running"]
     if report.steps:
         parts.append(f"{report.steps} {'step' if report.steps == 1 else 'steps'} done")
     if report.last_step and (task.end_reason or task.stop):

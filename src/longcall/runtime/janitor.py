@@ -1,6 +1,7 @@
 """Chores that any process may do for all: freeing dead workers' tasks, and removing old ones."""
 
 import asyncio
+import time
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +31,15 @@ async def recover(ledger: Ledger, presence: Presence, settings: Settings) -> Non
         lose = partial(lifecycle.lose, worker=dead, max_crashes=settings.max_crashes)
         await asyncio.gather(*(ledger.apply(task, lose) for task in tasks))
         await presence.forget(dead)
+
+
+async def purge_orphaned_logs(store: Store, older_than_seconds: float) -> None:
+    """Another machine may have removed the task, while its log is here."""
+    cutoff = time.time() - older_than_seconds
+    logs = await asyncio.to_thread(lambda: [log for log in store.folder.glob("*.log") if log.stat().st_mtime < cutoff])
+    for log_path in logs:
+        if await store.get(log_path.stem) is None:
+            log_path.unlink(missing_ok=True)
 
 
 async def purge(store: Store, older_than_seconds: float) -> int:

@@ -110,6 +110,9 @@ class Service:
         self._chores.every(RECOVER_SECONDS, recover)
         purge_seconds = min(60, self.settings.retention_seconds / 2)
         self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings.retention_seconds))
+        if self.store.spans_machines:
+            purge_logs = partial(janitor.purge_orphaned_logs, self.store, self.settings.retention_seconds)
+            self._chores.every(10 * purge_seconds, purge_logs)
         self._chores.every(MEASURE_SECONDS, partial(telemetry.measure_backlog, self.store))
 
     async def drain(self) -> None:

@@ -70,7 +70,7 @@ class Step:
             cause = (
                 f"Step {self.name!r} was cut off midway. It may or may not have had its effect, and was not run again."
             )
-            return await self._record(0, record.at, error=StepInterrupted(cause), final=True)
+            return await self._record(0, record.at, StepInterrupted(cause))
         await self._refuse_if_renamed()
         while record is None or record.retry_at is not None:
             if record and record.retry_at is not None:
@@ -95,34 +95,33 @@ class Step:
             elif run.recorder.has_notes or (run.task.call_digest and not run.task.report.last_step):
                 await run.write()
             await refuse_if_stopped(run, cleaning_up)
-            return await self._call(attempt)
+            began = run.now()
+            outcome = await self._call()
         finally:
             run.running_steps.remove(self.name)
             run.reassess()
+        return await self._record(attempt, began, outcome)
 
-    async def _call(self, attempt: int) -> StepEnded:
-        began = self.run.now()
+    async def _call(self) -> bytes | Exception:
+        """The result as it is stored, or the error."""
         try:
             with telemetry.span(f"step {self.name}", self.run.task, self.run.history.call.trace):
                 context = copy_context()
                 context.run(branch_var.set, Branch(f"{self.slot[0]}{self.slot[1]}.{self.slot[2]}/"))
                 result = await call_to_exit(self.call, Scope(self.run, self.slot), context, self.timeout)
         except Overran:
-            timeout = StepTimeout(f"Step {self.name!r} ran past its timeout of {self.timeout:g} s.")
-            return await self._record(attempt, began, error=timeout)
+            return StepTimeout(f"Step {self.name!r} ran past its timeout of {self.timeout:g} s.")
         except Exception as error:
             log.warning("Task %s: step %r raised", self.run.task.id, self.name, exc_info=error)
-            return await self._record(attempt, began, error=error)
+            return error
         try:
-            value = stored_json(result, self.run.settings.max_step_result_bytes, self.run.secrets, digest(self.slot))
+            return stored_json(result, self.run.settings.max_step_result_bytes, self.run.secrets, digest(self.slot))
         except UnstorableValue as problem:
-            unstorable = UnstorableValue(f"Step {self.name!r} ran, but its result cannot be stored: {problem}.")
-            return await self._record(attempt, began, error=unstorable, final=True)
-        return await self._record(attempt, began, value=value)
+            return UnstorableValue(f"Step {self.name!r} ran, but its result cannot be stored: {problem}.")
 
-    async def _record(
-        self, attempt: int, began: float, *, value: bytes = b"null", error: Exception | None = None, final: bool = False
-    ) -> StepEnded:
+    async def _record(self, attempt: int, began: float, outcome: bytes | Exception) -> StepEnded:
+        value, error = (outcome, None) if isinstance(outcome, bytes) else (b"null", outcome)
+        final = isinstance(error, StepInterrupted | UnstorableValue)  # the step's work was done, or may have been
         run, now = self.run, self.run.now()
         backoff = min(run.settings.retry_seconds * 2 ** min(attempt, 30), LONGEST_BACKOFF_SECONDS)
         record = StepEnded(

@@ -30,7 +30,7 @@ from longcall.core.digest import digest
 from longcall.core.errors import UnstorableValue
 from longcall.runtime.vault import Vault
 
-MAX_DEPTH = 100  # fixed, so that what could be stored can be read back whatever the depth of the stack
+MAX_DEPTH = 128  # fixed, so that what could be stored can be read back whatever the depth of the stack
 _classes: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 

@@ -50,6 +50,8 @@ class Store(ABC):
     """Where the store is, fit for a log: no password."""
     folder: Path
     """A private folder on this machine, for worker locks and command logs."""
+    spans_machines = False
+    """Whether other machines may share the store. If so, `folder` is this namespace's alone."""
     on_change: Callable[[str | None], None] = staticmethod(lambda task_id: None)
     """Called when another process changed this task, or (None) may have changed any. It is only a hint."""
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.dispatch.effects import APP, effects, effects_and_pids
 from tests.examples.scenarios import CAMPAIGN, CAMPAIGN_CHECKS, DEPLOY, DEPLOY_CHECKS, DeploySite, MailRoom
-from tests.support.process import LONGCALL, free_port
+from tests.support.process import LONGCALL, WorkerProcess, free_port
 from tests.support.temporal import Temporal
 from tests.support.wire import accept, eventually, text_of
 
@@ -25,14 +25,12 @@ def worker(tmp_path, temporal):
     started = []
 
     def worker(*options):
-        command = [*LONGCALL, "worker", APP, "--dispatch", temporal.url, "--store", "sqlite:///tasks.db", *options]
-        started.append(subprocess.Popen(command, cwd=tmp_path))
-        return started[-1]
+        started.append(WorkerProcess(APP, tmp_path, "--dispatch", temporal.url, *options).start())
+        return started[-1].process
 
     yield worker
     for process in started:
         process.kill()
-        process.wait()
 
 
 def closed_history(temporal, task_id):

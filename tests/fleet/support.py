@@ -1,24 +1,12 @@
-import os
 import secrets
-import subprocess
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
-from tests.support.process import LONGCALL, ServerProcess
+from tests.support.process import ServerProcess, WorkerProcess
 from tests.support.wire import Wire, eventually, text_of
 
 APP = Path(__file__).with_name("app.py")
 Member = TypeVar("Member", bound=ServerProcess)
-
-
-class Worker(ServerProcess):
-    def start(self) -> Self:
-        command, env = [*LONGCALL, "worker", APP], os.environ | self.env
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
-        eventually(lambda: "Tasks are stored in" in self.log or self.process.poll() is not None)
-        assert self.process.poll() is None, self.log
-        return self
 
 
 class Fleet:
@@ -34,8 +22,8 @@ class Fleet:
     def serve(self, *options: str, **env: str) -> ServerProcess:
         return self._start(ServerProcess(APP, self.folder, *options, env=self._machine() | env))
 
-    def work(self) -> Worker:
-        return self._start(Worker(APP, self.folder, env=self._machine()))
+    def work(self) -> WorkerProcess:
+        return self._start(WorkerProcess(APP, self.folder, env=self._machine()))
 
     def open_gate(self, job: str) -> None:
         (self.folder / f"{job}.open").touch()

@@ -12,6 +12,7 @@ from typing import Any, Self
 from tests.support.wire import Wire
 
 LONGCALL = [sys.executable, "-m", "longcall"]
+_READY = "Tasks are stored in"
 
 
 def free_port() -> int:
@@ -50,7 +51,7 @@ class ServerProcess:
             )
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
-            if listens(self.port):
+            if self._is_ready():
                 return self
             time.sleep(0.02)
         self.kill()
@@ -72,6 +73,25 @@ class ServerProcess:
     def wire(self, **options: Any) -> Wire:
         return Wire(self.port, **options)
 
+    def _is_ready(self) -> bool:
+        return listens(self.port)
+
     @property
     def log(self) -> str:
         return self._log.read_text()
+
+
+class WorkerProcess(ServerProcess):
+    """`longcall worker FILE`."""
+
+    def __init__(self, file: Path, folder: Path, *options: str, env: Mapping[str, str] | None = None) -> None:
+        super().__init__(file, folder, env=env)
+        self.command = [*LONGCALL, "worker", str(file), *options]
+        self._starts = 0
+
+    def start(self) -> Self:
+        self._starts = self.log.count(_READY) if self._log.exists() else 0
+        return super().start()
+
+    def _is_ready(self) -> bool:
+        return self.log.count(_READY) > self._starts

@@ -30,7 +30,7 @@ def resolve(named: str, config: Path | None = None, headers: Sequence[str] = (),
     server: Server
     if re.match(r"\w+://", named):
         server, saved = HttpServer(named), hide_in_text(named)
-    elif named.endswith(".py") and (path := cwd / os.path.expanduser(named)).is_file():
+    elif named.endswith((".py", ".toml")) and (path := cwd / os.path.expanduser(named)).is_file():
         server, saved = StdioServer.for_python_file(path, cwd), named
     elif (file := _config_for(named, config, cwd)) and (config or named in file.names):
         server, saved = file.server(named), named
@@ -102,7 +102,7 @@ def _command(named: str, cwd: Path, file: McpJson | None) -> StdioServer:
     program = os.path.expanduser(program)
     if shutil.which(str(cwd / program) if os.path.dirname(program) else program):
         return StdioServer(program, tuple(args), cwd=cwd)
-    if program.endswith(".py") and not args:
+    if program.endswith((".py", ".toml")) and not args:
         raise ConfigurationError(f"There is no file {cwd / program}.")
     if re.match(r"[\w.-]+:\d+(/|$)", named):
         raise ConfigurationError(f"A URL needs its scheme: try http://{hide_in_text(named)}")

@@ -61,7 +61,8 @@ def indexable(text: str) -> str:
 class RemoteStore(Store, Generic[C]):
     def __init__(self, driver: Driver[C], namespace: str) -> None:
         self._driver, self.namespace, self.location = driver, namespace, driver.address.location
-        self.folder = state_folder() / "stores" / f"{digest(self.location)[:12]}.files"
+        self.spans_machines = True
+        self.folder = state_folder() / "stores" / f"{digest(self.location, namespace)[:12]}.files"
         self._clock_offset = -math.inf
         self._receipts = itertools.count(1)
         self._receipts_in_doubt: dict[tuple[str, int, int], int] = {}

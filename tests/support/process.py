@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,6 +26,11 @@ def listens(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def _launch(command: list[str], folder: Path, env: dict[str, str], log: Path) -> subprocess.Popen[bytes]:
+    with log.open("ab") as file:
+        return subprocess.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+
+
 class ServerProcess:
     """`longcall serve FILE` on a port of its own, with its store and log in `folder`."""
 
@@ -37,18 +42,12 @@ class ServerProcess:
         self.command = [*LONGCALL, "serve", str(file), "--port", str(self.port), *options]
         self.env = {"LONGCALL_STORE": f"sqlite:///{self.store_file}", **(env or {})}
         self._log = folder / f"server-{self.port}.log"
+        self._log.touch()
+        self.launch: Callable[..., Any] = _launch
         self.process: subprocess.Popen[bytes]
 
     def start(self) -> Self:
-        with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self.command,
-                cwd=self.folder,
-                env=os.environ | self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        self.process = self.launch(self.command, self.folder, os.environ | self.env, self._log)
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
             if self._is_ready():
@@ -90,7 +89,7 @@ class WorkerProcess(ServerProcess):
         self._starts = 0
 
     def start(self) -> Self:
-        self._starts = self.log.count(_READY) if self._log.exists() else 0
+        self._starts = self.log.count(_READY)
         return super().start()
 
     def _is_ready(self) -> bool:

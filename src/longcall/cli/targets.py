@@ -38,7 +38,7 @@ def resolve(named: str, config: Path | None = None, headers: Sequence[str] = (),
         server, file = _command(named, cwd, file), None
         words = [server.command, *server.args]
         saved = named if hide_in_words(words) == words else repr(server)
-    given = dict(map(_header, headers))
+    given = dict(map(parse_header, headers))
     if given:
         if not isinstance(server, HttpServer):
             raise ConfigurationError("--header is for servers on HTTP, and this one is a command.")
@@ -110,7 +110,7 @@ def _command(named: str, cwd: Path, file: McpJson | None) -> StdioServer:
     raise ConfigurationError(f"{program!r} is not a URL, a Python file, a command or a configured server. {names}")
 
 
-def _header(given: str) -> tuple[str, str]:
+def parse_header(given: str) -> tuple[str, str]:
     name, colon, value = given.partition(":")
     if not colon or not re.fullmatch(r"[\w-]+", name.strip()):
         raise ConfigurationError("--header takes the form 'Name: value'.")

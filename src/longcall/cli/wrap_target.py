@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from longcall.cli.targets import _header
+from longcall.cli.targets import parse_header
 from longcall.client.servers import HttpServer, Server, StdioServer
 from longcall.core.errors import ConfigurationError
 
@@ -24,7 +24,7 @@ def server_of(words: Sequence[str], headers: Sequence[str]) -> Server:
         return StdioServer(first, tuple(rest))
     if rest:
         raise ConfigurationError("Nothing can follow a URL. For a command, write: longcall wrap -- COMMAND...")
-    return HttpServer(first, {name: _VARIABLE.sub(_variable, value) for name, value in map(_header, headers)})
+    return HttpServer(first, {name: _VARIABLE.sub(_variable, value) for name, value in map(parse_header, headers)})
 
 
 def _variable(use: re.Match[str]) -> str:

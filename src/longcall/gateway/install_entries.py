@@ -75,8 +75,11 @@ def wrapping(name: str, config: ConfigFile, launcher: Launcher, confirm: Sequenc
     else:
         for key in (key for key in _SIGN_IN_KEYS if key in entry):
             raise ConfigurationError(f'{name} signs in through its client ("{key}"), which wrap cannot do for it.')
-        headers = [f"--header={key}: {value}" for key, value in entry.pop("headers", {}).items()]
-        upstream = [*headers, entry.pop("url")]
+        upstream = [entry.pop("url")]
+        for number, (header, value) in enumerate(entry.pop("headers", {}).items(), 1):
+            variable = f"LONGCALL_HEADER_{number}"  # other users can read a process's arguments
+            entry["env"] = entry.get("env", {}) | {variable: value}
+            upstream.insert(-1, f"--header={header}: env:{variable}")
     return entry | launcher.entry("wrap", *options, *upstream)
 
 

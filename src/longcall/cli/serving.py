@@ -3,6 +3,7 @@
 import gc
 import importlib.util
 import logging
+import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -31,9 +32,9 @@ def start_logging() -> None:
 
 
 def load_server(target: str) -> MCPServer[Any]:
-    file, _, name = target.rpartition(":") if not Path(target).exists() and ".py:" in target else (target, "", "")
-    path = Path(file).resolve()
-    if not path.is_file():
+    file, _, name = target.rpartition(":") if not os.path.exists(target) and ".py:" in target else (target, "", "")
+    path = Path(os.path.realpath(file))
+    if not os.path.isfile(path):
         raise ConfigurationError(f"There is no file {file}.")
     start_logging()
     if path.suffix.lower() == ".toml":

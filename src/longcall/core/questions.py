@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from longcall.core.errors import QuestionRefused
 from longcall.core.forms import form_problem, known_fields, schema_problem
+from longcall.core.nesting import MAX_JSON_DEPTH, is_too_deep
 from longcall.core.protocol import Json
 from longcall.core.sensitive import secret_field
 
@@ -30,6 +31,8 @@ def check_request(request: Json, max_url_chars: int) -> None:
     """Raises `QuestionRefused` for a request that no client may be sent."""
     if request["method"] not in (ELICIT, SAMPLE, LIST_ROOTS):
         raise QuestionRefused(f"A task cannot send a {request['method']!r} request to its client.")
+    if is_too_deep(request):
+        raise QuestionRefused(f"The request is nested more than {MAX_JSON_DEPTH} levels deep.")
     params = request.get("params", {})
     match mode_of(request):
         case "form":

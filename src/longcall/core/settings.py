@@ -1,6 +1,6 @@
 """A server's limits and timings."""
 
-import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -59,7 +59,7 @@ class Settings:
 def require_number(name: str, value: Any, kind: object = float, *, zero: bool = False) -> None:
     """Refuses anything but a finite number above zero (or from zero up)."""
     is_number = isinstance(value, int if kind is int else (int, float)) and not isinstance(value, bool)
-    if not (is_number and math.isfinite(value) and (value > 0 or (zero and value == 0))):
+    if not (is_number and value <= sys.float_info.max and (value > 0 or (zero and value == 0))):
         raise ConfigurationError(f"{name} must be {_noun(kind)} {'from 0 up' if zero else 'above 0'}, not {value!r}.")
 
 

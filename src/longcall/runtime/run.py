@@ -97,11 +97,18 @@ class Run:
             if self._cleanup_deadline:
                 self._cleanup_deadline.cancel()
 
-    async def fail(self, error: LongcallError) -> NoReturn:
-        """Ends the task in a way that its code cannot catch, so that no rollback runs on a false picture."""
-        if not self.sealed:
-            log.error("Task %s (%s) cannot go on: %s", self.task.id, self.tool.name, error)
+    def abort(self, error: LongcallError) -> None:
+        """Fails the task in a way that its code cannot catch, so that no rollback runs on a false picture."""
+        if self.sealed:
+            return
+        if threading.get_ident() != self._thread_id:
+            self._loop.call_soon_threadsafe(self.abort, error)
+            return
+        log.error("Task %s (%s) cannot go on: %s", self.task.id, self.tool.name, error)
         self.seal(partial(lifecycle.finish, outcome=lifecycle.failure(clip(self.secrets.mask(str(error)), 2000))))
+
+    async def fail(self, error: LongcallError) -> NoReturn:
+        self.abort(error)
         await self.refuse()
 
     async def refuse(self) -> NoReturn:

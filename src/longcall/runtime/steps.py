@@ -25,6 +25,10 @@ from longcall.runtime.work import Overran, call_to_exit
 
 LONGEST_BACKOFF_SECONDS = 300
 REPLAY_LOOKS = 200
+_OTHER_ARGUMENTS = (
+    "The step {!r} has other arguments than when it ran. Either the workflow's code changed, or an argument differs "
+    "on replay: the time, a random value, a set's order, or a value that an earlier step changed in place"
+)
 
 
 @dataclass(slots=True)
@@ -51,7 +55,7 @@ class Step:
         record = history.take_step(self.slot)
         # An argument may happen to contain a secret that was given only later.
         if record and record.digest != self._digest and record.digest != fingerprint(arguments, Vault("")):
-            await self._mismatch("has other arguments than when it ran")
+            await run.fail(ReplayMismatch(_OTHER_ARGUMENTS.format(self.name)))
         if not isinstance(record, StepEnded) or record.retry_at is not None or self.slot in history.interrupted:
             self._is_cleanup = self.branch.is_rolling_back or self.branch.is_cleaning_up
             async with operation(run, self.branch, self.slot, is_cleanup=self._is_cleanup):

@@ -29,7 +29,7 @@ async def call_to_exit(fn: Callable[[], Any], scope: Scope, context: Context, ti
         try:
             result = await anyio.to_thread.run_sync(fn, limiter=_unlimited()) if in_thread else fn()
             in_thread = False
-            if inspect.iscoroutine(result) and scope.stopping:
+            if asyncio.iscoroutine(result) and scope.stopping:
                 result.close()
             elif inspect.isawaitable(result):
                 result = await result

@@ -1,5 +1,6 @@
 """The `flow` that a workflow's function is given."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Generator, Iterable
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from longcall.core.questions import CONFIRMATION, form_request, url_request
 from longcall.core.settings import require_number
 from longcall.runtime import pages, signals
 from longcall.runtime.asking import Asking, Check, accepted
+from longcall.runtime.awaited import must_be_awaited
 from longcall.runtime.branch import Branch, branch_var
 from longcall.runtime.forks import FanOut
 from longcall.runtime.model_forms import form_schema, model_problem
@@ -67,7 +69,8 @@ class Workflow:
         at_most_once: bool = False,
     ) -> T: ...
 
-    async def step(  # type: ignore[misc]
+    @must_be_awaited  # type: ignore[misc]
+    async def step(
         self,
         name: str,
         fn: Callable[..., Any],
@@ -91,6 +94,7 @@ class Workflow:
         step = Step(self._run, branch, slot, name, partial(fn, *args), retries, _seconds(timeout), at_most_once)
         return await step.result()
 
+    @must_be_awaited
     async def ask(
         self,
         message: str,
@@ -108,6 +112,7 @@ class Workflow:
         response = await self._response(request, name, timeout, approvers, partial(model_problem, model))
         return model.model_validate(accepted(response))
 
+    @must_be_awaited
     async def confirm(
         self, message: str, *, name: str | None = None, timeout: float | None = None, approvers: str | None = None
     ) -> bool:
@@ -115,10 +120,12 @@ class Workflow:
         response = await self._response(form_request(message, CONFIRMATION), name, timeout, approvers)
         return response is not None and response["action"] == "accept" and response["content"]["ok"] is True
 
+    @must_be_awaited
     async def secret(self, message: str, *, name: str | None = None, timeout: float | None = None) -> SecretStr:
         """Has the caller type a secret into longcall's own page, past the client and the model. Raises `NoAnswer`."""
         return await pages.ask_secret(self._run, *self._place("secret", name), message, _seconds(timeout))
 
+    @must_be_awaited
     async def authorize(
         self, message: str, url: str, *, name: str | None = None, timeout: float | None = None
     ) -> pages.Authorization:
@@ -128,15 +135,18 @@ class Workflow:
         """
         return await pages.authorize(self._run, *self._place("authorization", name), message, url, _seconds(timeout))
 
+    @must_be_awaited
     async def callback_url(self, name: str) -> str:
         """An unguessable address. One POST to it delivers one `flow.event(name)`."""
         return await pages.callback_url(self._run, *self._place("callback", name), name)
 
+    @must_be_awaited
     async def visit(self, message: str, url: str, *, name: str | None = None, timeout: float | None = None) -> bool:
         """Asks the person to open a page. True means that they agreed to, not that they finished there."""
         response = await self._response(url_request(message, url), name, timeout)
         return response is not None and response["action"] == "accept"
 
+    @must_be_awaited
     async def sleep(self, seconds: float) -> None:
         await signals.sleep(
             self._run,
@@ -144,6 +154,7 @@ class Workflow:
             _seconds(0 if isinstance(seconds, int | float) and seconds < 0 else seconds, "seconds") or 0,
         )
 
+    @must_be_awaited
     async def event(self, name: str, *, timeout: float | None = None) -> Any:
         """The next value sent under this name by `server.send_event`, early or late. Raises `EventTimeout`."""
         return await self._mailbox.receive(*self._place("event", name), name, _seconds(timeout))
@@ -153,10 +164,11 @@ class Workflow:
         self._run.report_progress(done, total, message)
         return _Done()
 
+    @must_be_awaited
     async def gather(self, *branches: Awaitable[Any], return_exceptions: bool = False) -> list[Any]:
         """Runs the coroutines side by side. When all have ended, returns their results or raises the first's error."""
         try:
-            if not all(map(inspect.iscoroutine, branches)):
+            if not all(map(asyncio.iscoroutine, branches)):
                 raise ConfigurationError(
                     "flow.gather takes coroutines, such as flow.step(...), not tasks or functions."
                 )
@@ -166,6 +178,7 @@ class Workflow:
             for branch in branches:
                 _close(branch)
 
+    @must_be_awaited
     async def map(self, fn: Callable[[Item], Awaitable[T]], items: Iterable[Item], *, concurrency: int = 10) -> list[T]:
         """`await fn(item)` for each item, at most `concurrency` at once. `fn` is workflow code, not a step."""
         require_number("concurrency", concurrency, int)
@@ -221,5 +234,5 @@ def _seconds(seconds: float | None, name: str = "timeout") -> float | None:
 
 def _close(coroutine: object) -> None:
     """Spares the author a "never awaited" warning beside the real error."""
-    if inspect.iscoroutine(coroutine) and inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
+    if asyncio.iscoroutine(coroutine) and inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED:
         coroutine.close()

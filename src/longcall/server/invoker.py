@@ -18,6 +18,7 @@ from pydantic_core import PydanticSerializationError
 from longcall.core.errors import LongcallError, QuestionRefused
 from longcall.core.journal import Caller, Crashed
 from longcall.core.lifecycle import Outcome, failure
+from longcall.core.nesting import MAX_JSON_DEPTH, is_too_deep
 from longcall.core.protocol import Json
 from longcall.core.questions import check_request
 from longcall.core.status import clip
@@ -65,6 +66,8 @@ async def _outcome(run: Run, reply: CallToolResult | ErrorData) -> Outcome:
         payload = _masked_json(reply, run)
     except PydanticSerializationError as error:
         return failure(clip(run.secrets.mask(f"The tool ran, but its outcome cannot be sent as JSON: {error}"), 500))
+    if payload.count(b"[") + payload.count(b"{") > MAX_JSON_DEPTH and is_too_deep(json.loads(payload)):
+        return failure(f"The tool ran, but its outcome cannot be sent as JSON: it is over {MAX_JSON_DEPTH} levels deep")
     if isinstance(reply, ErrorData):
         return Outcome("failed", payload, clip(run.secrets.mask(f"Failed: {reply.message}"), 500))
     return Outcome("completed", await fit_for_reply(run, payload), "Ended with an error" if reply.is_error else "")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from longcall.core.errors import StoreUnavailable
+from longcall.core.home import expanded
 from longcall.core.journal import Entry
 from longcall.core.lifecycle import Change
 from longcall.core.task import Task
@@ -21,7 +22,7 @@ _CHANGING = "version, state, home, worker, due_at, ended_at, unique_key, join_ke
 
 class SqliteStore(Store):
     def __init__(self, path: Path, namespace: str) -> None:
-        self.path = path.expanduser().resolve()
+        self.path = expanded(path).resolve()
         self.namespace = namespace
         self.location = str(self.path)
         self.folder = self.path.with_name(f"{self.path.name}.files")

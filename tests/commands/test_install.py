@@ -116,8 +116,8 @@ def test_a_wrapped_copy_keeps_the_original_and_its_variables_and_shows_no_creden
         "web-tasks": {
             "type": "stdio",
             "command": "longcall",
-            "args": ["wrap", "--header=Authorization: env:LONGCALL_HEADER_1", "${BASE}/mcp"],
-            "env": {"LONGCALL_HEADER_1": "Bearer abc123"},
+            "args": ["wrap", "--header=Authorization: env:LONGCALL_HEADER_SECRET_1", "${BASE}/mcp"],
+            "env": {"LONGCALL_HEADER_SECRET_1": "Bearer abc123"},
         },
     }
     assert "'files' stays, and asks nobody" in shown

@@ -8,7 +8,6 @@ import secrets
 import signal
 import sqlite3
 import struct
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,8 @@ import psutil
 
 from tests.faults.history import Effect
 from tests.support.databases import Database
-from tests.support.process import LONGCALL, ServerProcess
+from tests.support.preloaded import Preloaded
+from tests.support.process import ServerProcess, WorkerProcess
 from tests.support.wire import eventually
 
 APP = Path(__file__).with_name("app.py")
@@ -32,21 +32,6 @@ SETTINGS = {
     "LONGCALL_MAX_CRASHES": "1000",  # the rig's kills are no task's fault
     "PYTHONPATH": str(APP.parents[2]),
 }
-
-
-class WorkerProcess(ServerProcess):
-    def __init__(self, folder: Path, env: dict[str, str]) -> None:
-        super().__init__(APP, folder, env=env)
-        self.command = [*LONGCALL, "worker", str(APP)]
-
-    def start(self):
-        with self._log.open("ab") as log:
-            starts = self.log.count("Tasks are stored in")
-            env = os.environ | self.env
-            self.process = subprocess.Popen(self.command, cwd=self.folder, env=env, stdout=log, stderr=log)
-        eventually(lambda: self.process.poll() is not None or self.log.count("Tasks are stored in") > starts)
-        assert self.process.poll() is None, f"The worker did not start:\n{self.log[-4000:]}"
-        return self
 
 
 class Fleet:
@@ -65,8 +50,10 @@ class Fleet:
         env["RIG_BREAK"] = breakage or ""
         options = ["--no-worker"] if workers else []
         self.replicas = [ServerProcess(APP, folder, *options, env=env | self._new_clock()) for _ in range(replicas)]
-        self.workers = [WorkerProcess(folder, env | self._new_clock()) for _ in range(workers)]
+        self.workers = [WorkerProcess(APP, folder, env=env | self._new_clock()) for _ in range(workers)]
         self.members = [*self.replicas, *self.workers]
+        for member in self.members:
+            member.launch = Preloaded
 
     def __enter__(self):
         os.mkfifo(pipe := self._folder / "effects")

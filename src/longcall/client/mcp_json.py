@@ -39,6 +39,8 @@ class McpJson:
             raise ConfigurationError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from error
         except json.JSONDecodeError as error:
             raise ConfigurationError(f"{path}, line {error.lineno}: {_syntax_fault(error)}.") from error
+        except (ValueError, RecursionError) as error:
+            raise ConfigurationError(f"{path} has a number that is too long, or is nested too deeply.") from error
         servers = document.get("mcpServers") if isinstance(document, dict) else None
         if not isinstance(servers, dict):
             raise self._fault('the file needs an object "mcpServers" that holds the servers by name.', "mcpServers")

@@ -131,6 +131,8 @@ def read(path: Path) -> CommandFile:
         # A misspelt key comes first, since it explains the "missing" one.
         mistakes = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         raise ConfigurationError("\n".join(f"{path}: {_describe(each)}." for each in mistakes[:10])) from None
+    except (ValueError, RecursionError):
+        raise ConfigurationError(f"{path} has a number that is too long, or is nested too deeply.") from None
 
 
 def _syntax_hint(text: str, error: str) -> str:

@@ -51,7 +51,7 @@ def serving(target: str, config: ConfigFile, launcher: Launcher) -> tuple[str, J
         return urlsplit(HttpServer(target).url).hostname or "server", {"type": "http", "url": target}
     file, colon, variable = target.rpartition(":") if ".py:" in target else (target, "", "")
     path = Path(os.path.abspath(os.path.expanduser(file)))
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise ConfigurationError(f"There is no file {file}. For a server that is in {config.path.name}, use --wrap.")
     if path.suffix.lower() not in (".py", ".toml"):
         raise ConfigurationError(f"{file} is neither a Python file nor a .toml command file.")
@@ -77,7 +77,7 @@ def wrapping(name: str, config: ConfigFile, launcher: Launcher, confirm: Sequenc
             raise ConfigurationError(f'{name} signs in through its client ("{key}"), which wrap cannot do for it.')
         upstream = [entry.pop("url")]
         for number, (header, value) in enumerate(entry.pop("headers", {}).items(), 1):
-            variable = f"LONGCALL_HEADER_{number}"  # other users can read a process's arguments
+            variable = f"LONGCALL_HEADER_SECRET_{number}"  # other users can read a process's arguments
             entry["env"] = entry.get("env", {}) | {variable: value}
             upstream.insert(-1, f"--header={header}: env:{variable}")
     return entry | launcher.entry("wrap", *options, *upstream)

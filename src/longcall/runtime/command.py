@@ -13,6 +13,7 @@ from longcall.core.errors import ConfigurationError, LongcallError
 from longcall.core.settings import require_number
 from longcall.runtime import command_process
 from longcall.runtime.command_output import Output
+from longcall.runtime.awaited import must_be_awaited
 from longcall.runtime.janitor import log_file
 from longcall.runtime.run import Run
 from longcall.runtime.scope import Scope, current_scope, stopping
@@ -56,6 +57,7 @@ class CommandResult:
         return f"The command {self.outcome}. Full log: {self.log_uri}\n{ending}"
 
 
+@must_be_awaited
 async def run_command(
     argv: Sequence[Word] | str,
     *,

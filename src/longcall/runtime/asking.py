@@ -170,7 +170,9 @@ class Asking:
         return problem or (self._check(self._tidy(response)) if self._check else None)
 
     async def _mismatch(self, how: str) -> NoReturn:
-        await self._run.fail(ReplayMismatch(f"The workflow's code changed: its {label(self._slot[1])} {how}"))
+        _, name, earlier_uses = self._slot
+        hint = "" if ":" in name else f" (it has no name=, so it is matched by its place: number {earlier_uses + 1})"
+        await self._run.fail(ReplayMismatch(f"The workflow's code changed: its {label(name)} {how}{hint}"))
 
 
 def accepted(response: Json | None) -> Json:

@@ -15,7 +15,11 @@ def must_be_awaited(fn: Fn) -> Fn:
 
     @wraps(fn)
     def call(*args: Any, **options: Any) -> "_Watched":
-        return _Watched(fn(*args, **options), name)
+        try:
+            return _Watched(fn(*args, **options), name)
+        except TypeError as error:
+            hint = ". For keywords to a step's function, use functools.partial" if name == "flow.step" else ""
+            raise ConfigurationError(f"{error}{hint}.") from error
 
     return cast(Fn, call)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from longcall.core import lifecycle
+from longcall.core.errors import ReplayMismatch
 from longcall.core.journal import Round
 from longcall.core.lifecycle import Outcome
 from longcall.core.protocol import Json
@@ -18,6 +19,10 @@ LONGEST_PAUSE_SECONDS = 5
 
 
 async def run_rounds(run: Run) -> Outcome:
+    if run.task.is_workflow and not run.tool.is_workflow:  # a plain task would ignore the journal, and repeat its steps
+        await run.fail(
+            ReplayMismatch("The tool's code changed: this task began as a workflow, and the tool is none now")
+        )
     responses, state, round = run.history.call.responses, run.history.call.state, run.history.round
     while True:
         if round:

@@ -52,6 +52,8 @@ class Run:
         """The coroutines that are in a step or wait, and whether that is clean-up."""
         self.own_tasks_at_work: set[asyncio.Task[Any] | None] = set()
         """The tool's own asyncio tasks that have come back from a wait."""
+        self.failed_step: tuple[str, Exception] | None = None
+        """The step that last raised into the workflow, and what."""
         self.running_steps: list[str] = []
 
         self._loop = asyncio.get_running_loop()

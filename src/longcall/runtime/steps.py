@@ -1,10 +1,14 @@
 """Runs a workflow's step, or answers it from the journal."""
 
 import asyncio
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from pathlib import PurePath
+from types import LambdaType
 from typing import Any, NoReturn
+from uuid import UUID
 
 import msgspec
 
@@ -50,7 +54,7 @@ class Step:
         run, history = self.run, self.run.history
         if run.sealed:
             await run.refuse()
-        arguments = [list(self.call.args), self.call.keywords]
+        arguments = [[*self.call.args, *_captured(self.call.func)], self.call.keywords]
         self._digest, self._in_handler = fingerprint(arguments, run.secrets), self.branch.is_handling_error
         record = history.take_step(self.slot)
         # An argument may happen to contain a secret that was given only later.
@@ -66,6 +70,7 @@ class Step:
             error = load_error(record.error, run.secrets)
         except UnknownClass as problem:
             await self._mismatch(f"cannot be replayed: {problem}")
+        run.failed_step = self.name, error
         raise error from self._cause
 
     async def _attempt_until_final(self, record: StepStarted | StepEnded | None) -> StepEnded:
@@ -167,3 +172,14 @@ class Step:
 
     async def _mismatch(self, how: str) -> NoReturn:
         await self.run.fail(ReplayMismatch(f"The workflow's code changed: its step {self.name!r} {how}"))
+
+
+def _captured(fn: object) -> list[object]:
+    """The text and numbers that a lambda takes from around it, which are its arguments in all but name."""
+    if not isinstance(fn, LambdaType) or fn.__name__ != "<lambda>":
+        return []
+    values = list(fn.__defaults__ or ())
+    for cell in fn.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            values.append(cell.cell_contents)
+    return [value for value in values if isinstance(value, str | bytes | int | float | PurePath | UUID)]

@@ -28,6 +28,7 @@ from pydantic import AnyHttpUrl, AnyUrl, BaseModel, HttpUrl, SecretStr
 
 from longcall.core.digest import digest
 from longcall.core.errors import UnstorableValue
+from longcall.runtime.steady_sets import STEADY, steadied
 from longcall.runtime.vault import Vault
 
 MAX_DEPTH = 128  # fixed, so that what could be stored can be read back whatever the depth of the stack
@@ -130,7 +131,7 @@ class _Storer:
             return {key: store(item) for key, item in value.items()}
         if scalar := _SCALARS.get(kind):
             return {"$": scalar[0], "v": store(scalar[1](value))}
-        if kind is _COLLECTIONS.get(kind.__name__):
+        if kind is _COLLECTIONS.get(kind.__name__) or kind in STEADY.values():
             items = [store(item) for item in value]
             return {"$": kind.__name__, "v": sorted(items, key=repr) if isinstance(value, set | frozenset) else items}
         if kind is _MAPPINGS.get(kind.__name__):
@@ -192,7 +193,7 @@ def from_stored(stored: Any, vault: Vault | None = None) -> Any:
     if load := _LOADERS.get(tag):
         return load(content)
     if tag in _COLLECTIONS:
-        return _COLLECTIONS[tag](content)
+        return steadied(_COLLECTIONS[tag](content))
     if tag in _MAPPINGS:
         return _MAPPINGS[tag](dict(content))
     if tag == "defaultdict":

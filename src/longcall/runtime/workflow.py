@@ -161,6 +161,10 @@ class Workflow:
 
     def progress(self, done: float | None, total: float | None = None, message: str | None = None) -> Awaitable[None]:
         """Sets the status that the caller sees. It works from a sync step too; awaiting it is optional."""
+        if isinstance(done, str) or isinstance(total, str):
+            raise ConfigurationError(
+                'Write flow.progress(done, total, "message"), or flow.progress(None, message="...").'
+            )
         self._run.report_progress(done, total, message)
         return _Done()
 

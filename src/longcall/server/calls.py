@@ -15,7 +15,7 @@ from longcall.core.errors import CallConflict, LimitExceeded, QuestionRefused
 from longcall.core.journal import Call
 from longcall.core.protocol import Json
 from longcall.core.questions import can_show, form_request
-from longcall.core.status import Snapshot, view
+from longcall.core.status import Snapshot, clip, view
 from longcall.core.task import Hold, Task
 from longcall.runtime import telemetry
 from longcall.runtime.service import NewTask, Service
@@ -47,6 +47,7 @@ class Calls:
         state = RoundState.parse(params.request_state)
         responses: Json = (ctx.params or {}).get("inputResponses") or {}
         seconds = tool.inline_seconds if wants_handle else service.settings.hold_seconds
+        called_at = service.store.now()
         is_held = not wants_handle or tool.inline_seconds > 0
         with as_protocol_errors(), service.joining.holding(seconds) if is_held else nullcontext() as hold:
             if state.task_id:
@@ -61,7 +62,7 @@ class Calls:
                 if not isinstance(started, Task):
                     return started
                 task = started
-            return await (self._hand_out(tool, ctx, task) if wants_handle else self._holds.hold(ctx, task))
+            return await (self._hand_out(tool, ctx, task, called_at) if wants_handle else self._holds.hold(ctx, task))
 
     async def _start(
         self,
@@ -123,7 +124,7 @@ class Calls:
         shows_forms = can_show(form_request("", {}), requester.capabilities(ctx))
         return requester.is_modern(ctx) and shows_forms and not self._service().worker.questions_in_console
 
-    async def _hand_out(self, tool: ServedTool, ctx: RequestContext, task: Task) -> Json:
+    async def _hand_out(self, tool: ServedTool, ctx: RequestContext, task: Task, called_at: float) -> Json:
         service = self._service()
         snapshot = Snapshot(task, service.store.now())
         if tool.inline_seconds:
@@ -134,4 +135,7 @@ class Calls:
             await service.ledger.apply(task, lifecycle.mark_delivered)
         handle = view(snapshot, requester.capabilities(ctx) if snapshot.task.questions else {}, service.settings)
         handle.pop("inputRequests", None)  # only `tasks/get` carries them
+        if task.call_digest and task.created_at < called_at:
+            earlier = f"This is the task from {handle['createdAt']} with the same {tool.spec.dedupe_on}, not a new one"
+            handle["statusMessage"] = clip(f"{earlier}. {handle['statusMessage']}", service.settings.max_status_chars)
         return handle | {"resultType": "task"}

@@ -12,10 +12,10 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.server.mcpserver.tools import Tool
 from mcp.shared.exceptions import MCPError
 from mcp_types import CallToolResult, ErrorData, InputRequiredResult, TextContent
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticSerializationError
 
-from longcall.core.errors import LongcallError, QuestionRefused
+from longcall.core.errors import LongcallError, QuestionRefused, ReplayMismatch
 from longcall.core.journal import Caller, Crashed
 from longcall.core.lifecycle import Outcome, failure
 from longcall.core.nesting import MAX_JSON_DEPTH, is_too_deep
@@ -52,12 +52,17 @@ class Invoker:
         except MCPError as error:
             return await _outcome(run, error.error)
         except (ToolError, QuestionRefused) as error:
+            if not isinstance(error, UnexpectedToolError) and isinstance(invalid := error.__cause__, ValidationError):
+                fields = ", ".join(sorted({str(each["loc"][0]) for each in invalid.errors() if each["loc"]}))
+                await run.fail(
+                    ReplayMismatch(f"The tool's code changed: it no longer takes this call's arguments ({fields})")
+                )
             if not (run.sealed or run.was_interrupted):
                 log_tool_error(error, f"Task {run.task.id} ({body.name}, owner {run.task.owner or 'anonymous'})")
                 run.recorder.note(
                     Crashed(at=run.now(), traceback=format_traceback(error.__cause__ or error, run.secrets))
                 )
-            result = error_result(explain(error))
+            result = error_result(explain(error, run.failed_step))
         return await _outcome(run, result)
 
 
@@ -84,12 +89,16 @@ def error_result(text: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, failed_step: tuple[str, Exception] | None = None) -> str:
     """The SDK hides what a crash said. longcall's own errors are written for the client, so they come through."""
     cause = error.__cause__ if isinstance(error, UnexpectedToolError) else None
     while isinstance(cause, ExceptionGroup):
         cause = cause.exceptions[0]
-    return f"{error}: {cause}" if isinstance(cause, LongcallError) else str(error)
+    if isinstance(cause, LongcallError):
+        return f"{error}: {cause}"
+    if failed_step and failed_step[1] is cause:
+        return f"{error}: its step {failed_step[0]!r} raised {type(cause).__name__}"
+    return str(error)
 
 
 def log_tool_error(error: Exception, subject: str) -> None:

@@ -13,6 +13,7 @@ from mcp.server.mcpserver.tools import Tool
 from longcall.core.errors import ConfigurationError
 from longcall.core.protocol import Json
 from longcall.runtime.scope import scope_var
+from longcall.runtime.steady_sets import steadied
 from longcall.runtime.tool import TaskTool
 from longcall.runtime.work import call_to_exit, exit_as_error
 from longcall.runtime.workflow import Workflow
@@ -71,7 +72,7 @@ def body_of(listed: Tool, fn: Callable[..., Any], flow_name: str | None) -> Tool
     async def body(**arguments: Any) -> Any:
         scope, keywords = scope_var.get(), real._to_keywords(arguments)
         if flow_name:
-            keywords = keywords | {flow_name: Workflow(scope.run)}
+            keywords = {name: steadied(value) for name, value in keywords.items()} | {flow_name: Workflow(scope.run)}
         if not listed.is_async:
             return await call_to_exit(partial(fn, **keywords), scope, copy_context())
         try:

@@ -90,7 +90,7 @@ async def campaign(
     try:
         await flow.step("send test mail", send, recipients[0][0], SENDER, f"[Test] {subject}", body)
     except OSError as error:
-        raise ToolError(f"The test mail failed, so nothing was sent: {error}") from None
+        raise ToolError(f"The test mail failed, so nothing was sent: {error}. Try again under a new name.") from None
     if not await flow.confirm(f'A test mail went to {SENDER}. Send "{subject}" to {len(recipients)} recipients?'):
         return "not sent: it was not approved"
 

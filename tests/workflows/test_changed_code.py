@@ -155,3 +155,32 @@ async def test_a_task_waits_for_a_server_that_has_its_tool(server, box):
     assert (await given_up.cancel()).message == "Cancelled without running its clean-up"
     await box.restart(server)
     assert (await waiting.wait()).text == "True"
+
+
+async def needs_a_region(region: str, flow: Workflow) -> str:
+    return region
+
+
+async def has_no_journal() -> str:
+    return "ran from the top"
+
+
+@pytest.mark.parametrize(
+    ("kind", "fn", "cause"),
+    [
+        ("workflow", needs_a_region, "no longer takes this call's arguments (region)"),
+        ("task", has_no_journal, "began as"),
+    ],
+)
+async def test_a_tool_that_no_longer_fits_its_live_task_fails_it_with_the_cause(server, box, kind, fn, cause):
+    @server.workflow()
+    async def work(flow: Workflow) -> None:
+        await flow.sleep(600)
+
+    task = await (await box.start("work")).wait()
+    newer = TaskServer(server.name)
+    getattr(newer, kind)("work")(fn)
+    await box.restart(newer)
+
+    assert (await task.finish()).status == "failed"
+    assert cause in task.text

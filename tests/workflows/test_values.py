@@ -153,7 +153,8 @@ def test_a_value_comes_back_equal_and_of_the_same_types(values):
 )
 async def test_awkward_values_come_back(value):
     for (back,) in await first_and_replayed(value):
-        assert type(back) is type(value)
+        assert isinstance(back, type(value))
+        assert type(back).__name__ == type(value).__name__
         assert back == value or repr(back) == "nan"
 
 

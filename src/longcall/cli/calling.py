@@ -56,6 +56,8 @@ async def _wait(desk: Desk, task: Task, *, until_handle: bool = False) -> bool:
 async def _finish(desk: Desk, task: Task, *, stayed: bool, as_json: bool) -> ExitCode:
     outcome = await Outcome.of(task) if stayed or task.done else Outcome(ExitCode.INTERRUPTED, task)
     code = report(desk.screen, outcome, as_json=as_json)
+    if desk.server_log and code in (ExitCode.TOOL_ERROR, ExitCode.FAILED) and not as_json:
+        desk.screen.say(styled((f"The server's log, with any traceback, is {desk.server_log}", "dim")))
     desk.note(task, outcome, delivered=task.state.ended)
     if task.local and not task.done:
         desk.screen.say(styled(("The call had no task, and ends here. The server may have acted on it.", "yellow")))

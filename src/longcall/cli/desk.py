@@ -63,6 +63,7 @@ class Desk:
             log = private_folder("logs") / f"{target.origin.fingerprint}.log"
             if log.exists() and log.stat().st_size > LOG_BYTES:
                 log.replace(log.with_suffix(".old"))
+        self.server_log = log
         self.client = TaskClient(
             target.server,
             elicitation_callback=self._ask if asks and screen.attended else script,

@@ -95,6 +95,8 @@ def field_problem(field: Json, value: object) -> str | None:
     """Why the value does not fit one field of a form, such as "must be at least 1"; None if it fits."""
     if isinstance(value, float) and not math.isfinite(value):
         return "must be a finite number"
+    if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+        return "must be text in UTF-8"
     error = next(_validator(json.dumps(field)).iter_errors(value), None)
     return None if error is None else _explain(error)
 

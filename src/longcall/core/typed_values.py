@@ -80,7 +80,10 @@ def read_value(text: str, schema: object, root: Json) -> Any:
 
 
 def read_json(text: str | bytes) -> Any:
-    return json.loads(text, parse_constant=_finite, parse_float=_finite)
+    try:
+        return json.loads(text, parse_constant=_finite, parse_float=_finite)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def _finite(text: str) -> float:

@@ -30,4 +30,4 @@ async def test_a_repeated_call_is_told_that_its_task_is_the_earlier_one(server):
     async with Client(server, extensions=[TasksExtension()]) as client:
         first, second = [await client.session.call_tool("send", {"key": "k"}, allow_claimed=True) for _ in range(2)]
 
-    assert ["not a new one" in handle.status_message for handle in (first, second)] == [False, True]
+    assert ["not a new one" in handle.model_dump_json() for handle in (first, second)] == [False, True]

@@ -24,7 +24,7 @@ async def deliver(visit: Visit) -> Response:
         return _error(413, str(error))
     except StoreUnavailable:
         return _error(503, "The event could not be stored just now. Send it again.")
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         return _error(400, f"The body cannot be read, so the address is still unused: {error}")
     return JSONResponse({"delivered": True})
 

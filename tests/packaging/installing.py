@@ -13,11 +13,16 @@ from tests.support.tools import ROOT
 OLDEST, NEWEST = "3.11", "3.15"
 UV = (sys.executable, "-m", "uv", "--quiet")
 LOCK_FILE = ROOT / "requirements.lock"
+_NOT_INHERITED = (
+    "PYTHONPATH",
+    "VIRTUAL_ENV",
+    "PYTHONDONTWRITEBYTECODE",
+)  # without bytecode, each start compiles it all
 
 
 def run(*command: str | Path, cwd: Path, status: int = 0, **env: str) -> str:
     """Both of its outputs."""
-    inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     done = subprocess.run(
         command, cwd=cwd, env=inherited | env, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )

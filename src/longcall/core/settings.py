@@ -8,6 +8,7 @@ from typing import Any, Self
 from longcall.core.errors import ConfigurationError
 
 MIB = 1024 * 1024
+LONGEST_SECONDS = 100 * 365 * 24 * 3600
 _MAY_BE_ZERO = {"hold_seconds", "join_seconds", "linger_seconds", "drain_seconds", "retry_seconds"}
 
 
@@ -37,6 +38,8 @@ class Settings:
     def __post_init__(self) -> None:
         for field in fields(self):
             require_number(field.name, getattr(self, field.name), field.type, zero=field.name in _MAY_BE_ZERO)
+            if getattr(self, field.name) > (most := LONGEST_SECONDS if field.type is float else 10**15):
+                raise ConfigurationError(f"{field.name} must be at most {most:,}.")
 
     @classmethod
     def names(cls) -> set[str]:
@@ -59,8 +62,10 @@ class Settings:
 def require_number(name: str, value: Any, kind: object = float, *, zero: bool = False) -> None:
     """Refuses anything but a finite number above zero (or from zero up)."""
     is_number = isinstance(value, int if kind is int else (int, float)) and not isinstance(value, bool)
-    if not (is_number and value <= sys.float_info.max and (value > 0 or (zero and value == 0))):
-        raise ConfigurationError(f"{name} must be {_noun(kind)} {'from 0 up' if zero else 'above 0'}, not {value!r}.")
+    if not (is_number and abs(value) <= sys.float_info.max and (value > 0 or (zero and value == 0))):
+        raise ConfigurationError(
+            f"{name} must be {_noun(kind)} {'from 0 up' if zero else 'above 0'}, not {value!r:.40}."
+        )
 
 
 def _noun(kind: object) -> str:

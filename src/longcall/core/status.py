@@ -89,7 +89,7 @@ def progress_text(report: Report) -> str:
 def _state(snapshot: Snapshot, asking: bool) -> str:
     task = snapshot.task
     if task.end:
-        return task.end_reason.rstrip(".") or "Completed"
+        return task.end_reason.rstrip(".") or ("Completed before it could be stopped" if task.stop else "Completed")
     if task.stop:
         return f"Stopping ({task.stop.reason}): {snapshot.obstacle or task.report.activity or 'waiting for its code'}"
     if asking and task.questions_asked > QUESTIONS_ALL_CLIENTS_SHOW:

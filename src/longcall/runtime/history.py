@@ -1,6 +1,6 @@
 """A task's journal, indexed for replay."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 
 from longcall.core.journal import (
@@ -29,7 +29,7 @@ class History:
     def __init__(self) -> None:
         self.length = 0
         self.round: Round | None = None
-        self.steps: dict[Slot, StepStarted | StepEnded] = {}
+        self.steps: OrderedDict[Slot, StepStarted | StepEnded] = OrderedDict()
         self.unmatched_at_most_once: dict[Slot, str] = {}
         self.asked: dict[Slot, Asked] = {}
         self.waiting: dict[Slot, Waiting] = {}
@@ -54,6 +54,7 @@ class History:
                     self.unmatched_at_most_once[entry.slot] = entry.digest
                 case StepEnded():
                     self.steps[entry.slot] = entry
+                    self.steps.move_to_end(entry.slot)
                 case Asked():
                     self.asked[entry.slot] = entry
                 case Announced():

@@ -22,6 +22,7 @@ from longcall.runtime.background import log
 from longcall.runtime.finally_blocks import waits_in_finally_block
 from longcall.runtime.meter import Meter
 from longcall.runtime.recorder import Recorder
+from longcall.runtime.replay_order import ReplayOrder
 from longcall.runtime.scope import Scope, scope_var
 from longcall.runtime.tool import TaskTool
 from longcall.runtime.waits import Wait, Waits
@@ -39,6 +40,7 @@ class Run:
         self.meter = Meter(worker.slots, tool, task.run_seconds, self._time_out)
         self.recorder = Recorder(worker.ledger, task, self.recheck, self.meter.spent)
         self.history, self.secrets = self.recorder.history, self.recorder.secrets
+        self.replay_order = ReplayOrder(self.history)
         self.waits = Waits(self.now)
         self.scope = Scope(self)
         self.can_park = tool.is_workflow

@@ -52,10 +52,12 @@ class Step:
 
     async def result(self) -> Any:
         run, history = self.run, self.run.history
-        if run.sealed:
-            await run.refuse()
         arguments = [[*self.call.args, *_captured(self.call.func)], self.call.keywords]
         self._digest, self._in_handler = fingerprint(arguments, run.secrets), self.branch.is_handling_error
+        if self.branch.fork and history.steps:
+            await run.replay_order.turn(self.slot)
+        if run.sealed:
+            await run.refuse()
         record = history.take_step(self.slot)
         # An argument may happen to contain a secret that was given only later.
         if record and record.digest != self._digest and record.digest != fingerprint(arguments, Vault("")):
@@ -96,7 +98,7 @@ class Step:
         run.running_steps.append(self.name)
         run.reassess()
         try:
-            if not (cleaning_up and (run.recorder.report.last_step or run.task.stop)):
+            if not (run.was_interrupted or (run.task.stop and self.branch.is_cleaning_up)):
                 run.recorder.update_report(last_step=self.name)
             if self.at_most_once:
                 await run.write(StepStarted(at=run.now(), slot=self.slot, digest=self._digest))

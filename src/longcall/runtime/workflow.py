@@ -12,7 +12,7 @@ from longcall.core.errors import ConfigurationError
 from longcall.core.journal import Slot
 from longcall.core.protocol import Json
 from longcall.core.questions import CONFIRMATION, form_request, url_request
-from longcall.core.settings import require_number
+from longcall.core.settings import LONGEST_SECONDS, require_number
 from longcall.runtime import pages, signals
 from longcall.runtime.asking import Asking, Check, accepted
 from longcall.runtime.awaited import must_be_awaited
@@ -27,8 +27,6 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 Args = TypeVarTuple("Args")
 Model = TypeVar("Model", bound=BaseModel)
-
-_LONGEST_WAIT_SECONDS = 100 * 365 * 24 * 3600
 
 
 class _Done:
@@ -233,7 +231,7 @@ def _seconds(seconds: float | None, name: str = "timeout") -> float | None:
     if seconds is None:
         return None
     require_number(name, seconds, zero=True)
-    return min(seconds, _LONGEST_WAIT_SECONDS)
+    return min(seconds, LONGEST_SECONDS)
 
 
 def _close(coroutine: object) -> None:

@@ -139,3 +139,23 @@ async def test_a_slow_replay_of_a_twin_branch_is_not_taken_for_changed_code(serv
         return "both sent"
 
     assert (await box.run("work", answers=[True])).text == "both sent"
+
+
+async def test_branches_that_collect_into_one_list_replay_in_the_order_that_they_ran(server, box):
+    @server.workflow()
+    async def work(flow: Workflow) -> list[int]:
+        collected, finished = [], [asyncio.Event() for _ in range(5)]
+        finished[4].set()
+
+        async def branch(number):
+            await flow.step("wait for the next", finished[number + 1].wait)
+            collected.append(number)
+            finished[number].set()
+            await flow.step("second", str)
+
+        await flow.map(branch, range(4))
+        await flow.step("report", list, collected)
+        await flow.sleep(600)
+        return collected
+
+    assert (await box.run("work")).result.structured_content == {"result": [3, 2, 1, 0]}

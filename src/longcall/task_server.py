@@ -30,7 +30,7 @@ from longcall.runtime.hooks import QuestionHook
 from longcall.runtime.keys import keys
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
-from longcall.server import command_log, exposure, http, large_results, requester, stdio, stdio_launcher
+from longcall.server import command_log, exposure, http, large_results, methods, requester, stdio, stdio_launcher
 from longcall.server.calls import Calls
 from longcall.server.extension import TasksExtension
 from longcall.server.holds import Holds
@@ -98,6 +98,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         self.site = ConsoleSite(
             self._running, enabled=console, public_url=self.public_url, auth=self.settings.auth, sign_in=sign_in
         )
+        methods.skip_reply_checks(self._lowlevel_server)
         self.middleware.append(partial(listen_middleware, self._running))
         self._lowlevel_server.lifespan = partial(self._lifespan, self._lowlevel_server.lifespan)
         self.resource(large_results.PAGE_URI, name="task_result")(self._read_result_page)

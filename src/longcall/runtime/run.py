@@ -80,6 +80,8 @@ class Run:
     ) -> None:
         try:
             await self.recorder.load(entries)
+            if entries:  # a new task: its handle leaves first, in case the tool's code begins by blocking the loop
+                await asyncio.sleep(0)
             if self.task.lease > 1:
                 self.recorder.update_report(activity="")
             self.recheck()

@@ -1,10 +1,12 @@
 """`tasks/get`, `tasks/update` and `tasks/cancel`."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from mcp import Method
 from mcp.server.extension import MethodBinding
+from mcp.server.lowlevel import Server
 from mcp_types import RequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel
@@ -25,7 +27,7 @@ class UpdateParams(TaskParams):
 
 
 class _Reply(BaseModel):
-    """Replies are built as dicts, which keep `ttlMs: null` and need no second check."""
+    """Stands for a reply in a declaration. The real ones are dicts, which keep `ttlMs: null`."""
 
 
 def bindings(service: Callable[[], Service]) -> list[MethodBinding]:
@@ -45,6 +47,13 @@ def bindings(service: Callable[[], Service]) -> list[MethodBinding]:
         _binding("tasks/update", UpdateParams, update),
         _binding("tasks/cancel", TaskParams, cancel),
     ]
+
+
+def skip_reply_checks(server: Server[Any]) -> None:
+    """The SDK copies and checks each reply of a declared method, which costs a poll a twentieth of its time."""
+    for name, method in server._methods.items():
+        if method.result_type is _Reply:
+            server._methods[name] = replace(method, result_type=None)
 
 
 def _binding(name: str, params_type: type[TaskParams], handler: Callable[..., Awaitable[Json]]) -> MethodBinding:

@@ -6,16 +6,21 @@ from temporalio.envconfig import ClientConfig
 
 from longcall.core.errors import ConfigurationError
 
+_HOW_TO_WRITE = (
+    "Write the dispatch as temporal://HOST:PORT/NAMESPACE, with ?tls=true if needed. "
+    "An API key goes in TEMPORAL_API_KEY."
+)
+
 
 async def connect(url: str) -> Client:
     """`temporal://HOST:PORT/NAMESPACE?tls=true`, on top of Temporal's own variables for keys and certificates."""
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise ConfigurationError(_HOW_TO_WRITE) from None
     query = dict(parse_qsl(parts.query))
     if "@" in parts.netloc or query.keys() - {"tls"} or query.get("tls", "true") not in ("true", "false"):
-        raise ConfigurationError(
-            "Write the dispatch as temporal://HOST:PORT/NAMESPACE, with ?tls=true if needed. "
-            "An API key goes in TEMPORAL_API_KEY."
-        )
+        raise ConfigurationError(_HOW_TO_WRITE)
     options: dict[str, Any] = dict(ClientConfig.load_client_connect_config(disable_file=True))
     options["target_host"] = parts.netloc or options.get("target_host") or "localhost:7233"
     if namespace := parts.path.strip("/"):

@@ -30,7 +30,7 @@ class PostgresDriver(Driver[Connection]):
             options = {"server_settings": {"enable_seqscan": "off", "jit": "off"}}
         try:
             connection: Connection = await asyncpg.connect(self.address.for_driver, **options)
-        except (ValueError, OverflowError) as error:
+        except (ValueError, OverflowError, IndexError) as error:
             raise ConfigurationError(f"The store's URL is wrong: {self.address.without_password(str(error))}") from None
         return connection
 

@@ -145,6 +145,8 @@ class TaskServer(MCPServer[LifespanResultT]):
     async def run_worker_async(self) -> None:
         """Runs tasks without serving clients, until SIGTERM or SIGINT."""
         await self._check_start()
+        if not self.site.url:
+            log.warning("LONGCALL_PUBLIC_URL is not set, so callback addresses will last only as long as this worker")
         stopped = asyncio.Event()
         with suppress(NotImplementedError):
             for number in (signal.SIGTERM, signal.SIGINT):

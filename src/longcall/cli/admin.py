@@ -10,7 +10,8 @@ from typing import get_args
 import typer
 
 from longcall.cli import admin_output as output
-from longcall.cli.admin_stores import Stores, Where, clear_errors
+from longcall.cli.admin_stores import Stores, Where
+from longcall.cli.refusals import clear_errors
 from longcall.console import inbox, wording
 from longcall.console.catalog import ID_PREFIX, Catalog, Found
 from longcall.console.details import details_of, obstacle

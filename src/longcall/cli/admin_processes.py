@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from longcall.cli.admin_output import note, report, table
-from longcall.cli.admin_stores import clear_errors
+from longcall.cli.refusals import clear_errors
 from longcall.console.wording import roughly
 from longcall.core.errors import LongcallError
 from longcall.server import outliving

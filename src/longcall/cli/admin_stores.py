@@ -2,13 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from longcall.console.catalog import Catalog
-from longcall.core.errors import ConfigurationError, LongcallError, StoreError
+from longcall.core.errors import ConfigurationError, StoreError
 from longcall.core.home import state_folder
 from longcall.core.plaintext import one_line
 from longcall.core.settings import Settings
@@ -22,15 +21,6 @@ class Where(NamedTuple):
     store: str | None
     dispatch: str | None
     server: str | None
-
-
-@contextmanager
-def clear_errors() -> Iterator[None]:
-    """As `serving.clear_errors`, without importing the SDK."""
-    try:
-        yield
-    except LongcallError as error:
-        sys.exit(f"Error: {one_line(error)}")
 
 
 class Stores:

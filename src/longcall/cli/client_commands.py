@@ -120,10 +120,12 @@ def attach(
     """
     from longcall.cli import calling
     from longcall.cli.desk import Desk, Timeouts
+    from longcall.cli.retried_handles import inherit_handle
     from longcall.cli.running import run
     from longcall.cli.targets import find_task
 
     async def command(screen: "Screen") -> "ExitCode":
+        await inherit_handle(task_id)
         handle, target = find_task(task_id, server, config, header or ())
         desk = Desk(screen, target, Timeouts(connect_timeout), leave=leave)
         return await calling.attach(desk, handle, as_json=as_json)

@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from longcall.cli.refusals import clear_errors
+
 commands = typer.Typer()
 
 APP_HELP = "A Python file with a TaskServer, for its store and settings."
@@ -26,7 +28,7 @@ def console(
 ) -> None:
     """Show tasks and open questions in the browser. Prints a link that signs you in as the operator."""
     from longcall.cli import console_serving
-    from longcall.cli.admin_stores import Where, clear_errors
+    from longcall.cli.admin_stores import Where
 
     with clear_errors():
         if url:

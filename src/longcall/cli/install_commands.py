@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from longcall.cli.refusals import clear_errors
+
 commands = typer.Typer()
 
 
@@ -30,8 +32,8 @@ def install(
         raise typer.BadParameter("Give either a SERVER or --wrap NAME.")
     if confirm and wrap is None:
         raise typer.BadParameter("--confirm goes with --wrap.")
-    from longcall.cli import installing, serving
+    from longcall.cli import installing
 
-    with serving.clear_errors():
+    with clear_errors():
         change = installing.plan(config, server, wrap, confirm or [], name, launcher)
         installing.carry_out(change, replace=replace, ask=not yes, dry_run=dry_run)

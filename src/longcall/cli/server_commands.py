@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from longcall.cli.refusals import clear_errors
 from longcall.cli.wrap_commands import hand_over
 
 commands = typer.Typer()
@@ -38,7 +39,7 @@ def serve(
         hand_over()
     from longcall.cli import serving
 
-    with serving.clear_errors():
+    with clear_errors():
         server = serving.load_server(file)
         serving.configure(
             server, store, dispatch, public_url, None if worker else (), allowed_host or (), allow_anonymous
@@ -60,7 +61,7 @@ def worker(
     """Run a file's tasks without serving clients."""
     from longcall.cli import serving
 
-    with serving.clear_errors():
+    with clear_errors():
         server = serving.load_server(file)
         serving.configure(server, store, dispatch, public_url, tool)
         serving.run(server, "worker")

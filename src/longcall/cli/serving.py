@@ -5,25 +5,17 @@ import importlib.util
 import logging
 import os
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Collection
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 
-from longcall.core.errors import ConfigurationError, LongcallError
+from longcall.core.errors import ConfigurationError
 from longcall.task_server import TaskServer
 
 _NOT_A_TASK_SERVER = "This file's server is a plain MCPServer. Make it a longcall.TaskServer."
-
-
-@contextmanager
-def clear_errors() -> Iterator[None]:
-    try:
-        yield
-    except LongcallError as error:
-        sys.exit(f"Error: {error}")
 
 
 def start_logging() -> None:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from longcall.cli.refusals import clear_errors
+
 commands = typer.Typer()
 
 
@@ -51,7 +53,7 @@ def wrap(
     from longcall.gateway.rules import Rules
     from longcall.gateway.wrap import Gateway
 
-    with serving.clear_errors():
+    with clear_errors():
         rules = Rules.parse(confirm or (), isolate or (), inline_seconds or ())
         serving.start_logging()
         gateway = Gateway(wrap_target.server_of(target, header or ()), rules, era=era)

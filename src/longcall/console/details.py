@@ -77,7 +77,11 @@ async def obstacle(found: Found) -> str:
     if task.end or any(worker.home == task.home for worker in await found.service.presence.living()):
         return ""
     if task.home:
-        return "The stdio server that had this task has gone. It goes on when a client asks a new one about it."
+        return (
+            "The stdio server that had this task has gone. It goes on when a client asks a new one about it: "
+            f"run `longcall attach {task.id[:8]}` if it was started from the terminal, or else have the client "
+            f"call task_wait with {task.id}."
+        )
     return "No server is running for this task. It goes on when one starts."
 
 

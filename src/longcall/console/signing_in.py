@@ -36,7 +36,9 @@ class SigningIn:
                 return visit.begin_session(session, "/")
             if visit.viewer:
                 return visit.redirect("/")
-            return visit.page("signed_out.html", 401, title="That link is used or out of date")
+            return visit.page(
+                "signed_out.html", 401, title="That link is used or out of date, or was made with another LONGCALL_KEY"
+            )
         if self._settings is None:
             return visit.redirect("/")
         url, begun = await self._provider.begin(f"{visit.url}/signed-in")

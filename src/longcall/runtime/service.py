@@ -42,6 +42,7 @@ ANYONE = None
 RECOVER_SECONDS = 1
 RECOUNT_SECONDS = 2
 MEASURE_SECONDS = 10
+_ORPHANED = "its server has gone, and it goes on when it is asked about, as by task_wait"
 _TASK_ID = re.compile(r"[0-9a-f]{32}")
 
 
@@ -178,7 +179,9 @@ class Service:
 
     async def recent(self, lister: str, limit: int) -> list[Snapshot]:
         now = self.store.now()
-        return [Snapshot(task, now) for task in await self.store.search(Filter(lister=lister), limit)]
+        homes = {worker.home for worker in await self.presence.living()}
+        tasks = await self.store.search(Filter(lister=lister), limit)
+        return [Snapshot(task, now, obstacle="" if task.home in homes else _ORPHANED) for task in tasks]
 
     def _changed_elsewhere(self, task_id: str | None) -> None:
         self.ledger.changed_elsewhere(task_id)

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from longcall.console import wording
 from longcall.console.catalog import Catalog, Found
+from longcall.console.details import obstacle
 from longcall.console.forms import Form, form_of
 from longcall.console.viewer import Viewer
 from longcall.console.visit import Refusal, Visit
@@ -153,12 +154,12 @@ async def _receipt(visit: Visit) -> str:
     if not key or visit.is_poll:
         return ""
     try:
-        asked, answered = await past_question(await visit.catalog.find(task_id), key)
+        asked, answered = await past_question(found := await visit.catalog.find(task_id), key)
     except UnknownTask:
         return ""
     if not (asked and answered and answered.by == visit.signed_in().account):
         return ""
-    return f"{wording.verdict(answered)}: {asked.request['params']['message'][:300]}"
+    return f"{wording.verdict(answered)}: {asked.request['params']['message'][:300]} {await obstacle(found)}".rstrip()
 
 
 def _count(cards: list[Card], older: str) -> str:

@@ -182,7 +182,7 @@ async def in_rounds(ctx: Context) -> str | InputRequiredResult:
 async def remember(flow: Workflow) -> str:
     """Says what came back from the journal differently than it went in."""
     values = await flow.map(lambda value: flow.step("value", recorded, value), VALUES)
-    wrong = [was for was, now in zip(VALUES, values, strict=True) if (type(now), now) != (type(was), was)]
+    wrong = [was for was, now in zip(VALUES, values, strict=True) if not isinstance(now, type(was)) or now != was]
     steps = (flow.step("error", raised, index) for index in range(len(ERRORS)))
     errors = await flow.gather(*steps, return_exceptions=True)
     wrong += [was for was, now in zip(ERRORS, errors, strict=True) if (repr(now), vars(now)) != (repr(was), vars(was))]

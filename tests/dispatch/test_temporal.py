@@ -137,10 +137,11 @@ def test_a_crash_between_the_store_and_temporal_strands_nothing(serve, tmp_path)
     [
         ("temporal://127.0.0.1:{port}", "Cannot connect to Temporal"),
         ("temporal://key@127.0.0.1:{port}", "TEMPORAL_API_KEY"),
+        ("{real}/typo", "Namespace typo is not found"),
     ],
 )
-def test_a_bad_address_stops_start_up_with_the_cause(url, cause, tmp_path):
-    command = [*LONGCALL, "worker", APP, "--dispatch", url.format(port=free_port())]
+def test_a_bad_address_stops_start_up_with_the_cause(url, cause, temporal, tmp_path):
+    command = [*LONGCALL, "worker", APP, "--dispatch", url.format(port=free_port(), real=temporal.url)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
 
     assert done.returncode == 1

@@ -118,6 +118,9 @@ def test_only_a_yes_to_the_exact_arguments_approves(wrap, tmp_path):
     assert received(tmp_path, "tools/call") == []
     client.request("tools/list", {})
     eventually(lambda: "'delte_typo' matches none" in client.errors)
+    with pytest.raises(RpcError, match="Nothing was run: longcall wrap's --confirm 'delte_typo' matches none"):
+        client.call("slow")
+    assert received(tmp_path, "tools/call") == []
 
 
 def test_an_approval_by_rounds_runs_once_however_often_it_is_sent(wrap, tmp_path):

@@ -47,6 +47,9 @@ class Rules:
         matching = [seconds for pattern, seconds in self.inline_seconds.items() if _matches(tool, pattern)]
         return matching[-1] if matching else INLINE_SECONDS
 
+    def unmatched_confirmation(self, tools: Collection[str]) -> str | None:
+        return next((pattern for pattern in self.confirm if not any(_matches(tool, pattern) for tool in tools)), None)
+
     def unused(self, tools: Collection[str]) -> set[str]:
         patterns = {*self.confirm, *self.isolate, *self.inline_seconds} - {"*"}
         return {pattern for pattern in patterns if not any(_matches(tool, pattern) for tool in tools)}

@@ -95,6 +95,8 @@ class WrappedCalls:
     async def _begin(self, call: _Incoming) -> Task | Json:
         name = call.params["name"]
         seconds, needs_approval = self.rules.seconds_inline(name), self.rules.needs_approval(name)
+        if self.rules.confirm and not needs_approval:
+            await self._refuse_if_mistyped(call.ctx)
         if needs_approval or not seconds:
             goes_on = not needs_approval and call.params.keys() & {"requestState", "inputResponses"}
             try:
@@ -115,6 +117,16 @@ class WrappedCalls:
         if result.get("resultType") == "input_required" and (state := result.get("requestState")) is not None:
             return result | {"requestState": RoundState(resolvers=state).dump()}
         return result
+
+    async def _refuse_if_mistyped(self, ctx: RequestContext) -> None:
+        """A pattern that matches nothing was meant for some tool, and this may be the one."""
+        session = await self.upstreams.of(modern_client=requester.is_modern(ctx)).session()
+        if pattern := self.rules.unmatched_confirmation(session.tools):
+            raise MCPError(
+                INVALID_PARAMS,
+                f"Nothing was run: longcall wrap's --confirm {pattern!r} matches none of the server's tools "
+                f"({', '.join(session.tools):.500}). Correct it.",
+            )
 
     async def _wait_inline(self, call: _Incoming, flight: Flight, seconds: float) -> Json | None:
         """The result, or None when the call needs a task."""

@@ -1,8 +1,10 @@
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
 
 from longcall.core.errors import ConfigurationError
 
@@ -28,6 +30,8 @@ async def connect(url: str) -> Client:
     if "tls" in query:
         options["tls"] = query["tls"] == "true" and (options.get("tls") or True)
     try:
-        return await Client.connect(**options)
-    except (RuntimeError, ValueError) as error:
+        client = await Client.connect(**options)
+        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+    except (RuntimeError, ValueError, RPCError) as error:
         raise ConfigurationError(f"Cannot connect to Temporal at {options['target_host']}: {error}") from error
+    return client

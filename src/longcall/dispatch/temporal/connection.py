@@ -14,7 +14,7 @@ _HOW_TO_WRITE = (
 )
 
 
-async def connect(url: str) -> Client:
+async def connect(url: str, *, lazy: bool = False) -> Client:
     """`temporal://HOST:PORT/NAMESPACE?tls=true`, on top of Temporal's own variables for keys and certificates."""
     try:
         parts = urlsplit(url)
@@ -30,8 +30,9 @@ async def connect(url: str) -> Client:
     if "tls" in query:
         options["tls"] = query["tls"] == "true" and (options.get("tls") or True)
     try:
-        client = await Client.connect(**options)
-        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+        client = await Client.connect(**options, lazy=lazy)
+        if not lazy:
+            await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
     except (RuntimeError, ValueError, RPCError) as error:
         raise ConfigurationError(f"Cannot connect to Temporal at {options['target_host']}: {error}") from error
     return client

@@ -35,8 +35,9 @@ class TemporalDispatcher(Dispatcher):
 
     async def start(self, worker: Worker) -> None:
         self._worker, self._store = worker, worker.ledger.store
-        self._client = await connect(self._url)
-        for name in filter(worker.runs_tool, worker.tools):
+        names = list(filter(worker.runs_tool, worker.tools))
+        self._client = await connect(self._url, lazy=not names)  # an operator must get in while Temporal is down
+        for name in names:
             self._pollers.append(poller := self._poller(worker.tools[name]))
             self._chores.spawn(logged(poller.run()))
         if self._pollers:
@@ -87,7 +88,7 @@ class TemporalDispatcher(Dispatcher):
                 start_signal=WAKE,
                 rpc_timeout=timedelta(seconds=10),
             )
-        except RPCError as error:
+        except (RPCError, RuntimeError) as error:
             log.warning("Task %s is stored, but Temporal could not be told yet: %s", task.id, error)
             return False
         return True

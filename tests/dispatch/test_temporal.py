@@ -124,6 +124,8 @@ def test_a_crash_between_the_store_and_temporal_strands_nothing(serve, tmp_path)
         temporal.kill()
         task_id = server.wire().start("echo", text="kept")
         server.kill()
+        admin = [*LONGCALL, "admin", "list", "--store", server.env["LONGCALL_STORE"], "--dispatch", temporal.url]
+        assert task_id[:8] in subprocess.run(admin, capture_output=True, text=True, check=True).stdout
         assert temporal.start().workflow("describe", task_id) is None
 
         assert text_of(server.start().wire().ended(task_id)) == "kept"

@@ -3,14 +3,18 @@
 import json
 import os
 import re
+import shlex
 import signal
+import sys
 
 import psutil
 import pytest
 
 from longcall.server import outliving
+from tests.cli.terminal import piped
 from tests.gateway.wrapping import NEVER_SLOW, OLD, SOON_SLOW, received, unasked, wrap_on_http
 from tests.outliving.stdio_client import is_gone
+from tests.support.process import LONGCALL
 from tests.support.wire import QUESTIONS, RpcError, accept, eventually, text_of
 
 
@@ -250,3 +254,12 @@ def test_the_gateways_own_secrets_stay_out_of_the_servers_environment(wrap):
     environment = json.loads(text_of(client.call("environment")))
     assert (environment["WANTED"], environment["PATH"]) == ("yes", os.environ["PATH"])
     assert "LONGCALL_KEY" not in environment
+
+
+def test_a_server_that_cannot_start_is_named_as_the_cause(tmp_path):
+    gateway = shlex.join([*LONGCALL, "wrap", "--", sys.executable, str(tmp_path / "missing.py")])
+
+    done = piped("call", gateway, "anything")
+
+    assert done.returncode
+    assert "exited with code 2" in done.stderr.splitlines()[0]

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from mcp.shared.exceptions import MCPError
 from mcp_types import SERVER_INFO_META_KEY
 
 from longcall.core.protocol import EXTENSION, Json
@@ -34,7 +35,10 @@ class Introducer:
         fresh = asyncio.ensure_future(self._fresh(upstream))
         fresh.add_done_callback(lambda done: done.cancelled() or done.exception())
         await asyncio.wait([fresh], timeout=max(self._first_asked_at + PATIENCE_SECONDS - time.monotonic(), 0.01))
-        description = (not fresh.done() and self._remembered()) or await fresh
+        try:
+            description = (not fresh.done() and self._remembered()) or await fresh
+        except MCPError:  # a client would take the error for an old protocol; its next request gets the real cause
+            return own
         result = _described(own, description)
         result["capabilities"]["extensions"] = result["capabilities"].get("extensions", {}) | {EXTENSION: {}}
         return result | ({"_meta": {SERVER_INFO_META_KEY: description.info}} if description.info else {})

@@ -12,8 +12,8 @@ from pydantic import SecretStr
 from longcall.core.errors import ConfigurationError, LongcallError
 from longcall.core.settings import require_number
 from longcall.runtime import command_process
-from longcall.runtime.command_output import Output
 from longcall.runtime.awaited import must_be_awaited
+from longcall.runtime.command_output import Output
 from longcall.runtime.janitor import log_file
 from longcall.runtime.run import Run
 from longcall.runtime.scope import Scope, current_scope, stopping

@@ -67,7 +67,7 @@ async def test_a_wrapped_entry_runs_with_its_environment(config, private_state_f
     )
     plain = {"command": sys.executable, "args": [str(Path("plain.py").resolve())], "env": {"STAGE": "blue"}}
     config.write_text(json.dumps({"mcpServers": {"plain": plain}}))
-    assert install("--wrap", "plain", "--confirm", "drop_*", "-y")[0] == 0
+    assert install("--wrap", "plain", "-y")[0] == 0
     assert await call_entry(servers(config)["plain-tasks"], private_state_folder, "stage", {}) == "blue"
 
 

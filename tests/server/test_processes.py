@@ -70,7 +70,7 @@ def test_a_stdio_server_takes_anothers_task_only_once_that_has_gone_and_its_own_
     assert queued.effects == []
 
     staging.kill()
-    eventually(lambda: "Queued to go on" in text_of(production.call("task_list")))
+    eventually(lambda: "its server has gone" in text_of(production.call("task_list")))
     production.ended(production.start("echo", text="hi"))
     assert (running.effects, queued.effects) == (["start"], [])
 

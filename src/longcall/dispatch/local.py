@@ -13,7 +13,7 @@ from longcall.runtime.dispatcher import Dispatcher
 from longcall.runtime.tool import TaskTool
 from longcall.runtime.worker import Worker
 
-BATCH = 64
+BATCH = 256
 LONGEST_NAP_SECONDS = 5  # bounds the error when the store's clock jumps
 
 
@@ -85,25 +85,24 @@ class LocalDispatcher(Dispatcher):
         tasks, turns = await self._store.scheduled(worker.presence.home, name, limit), self._turns[name]
         started: set[str] = set()
 
-        async def start(task: Task) -> None:
+        def start(task: Task) -> None:
             turns.discard(task)
             if task.id not in started:
                 started.add(task.id)
                 starts.append(self._background.spawn(worker.take_up(task)))
-                await asyncio.sleep(0)  # lets it take its slot
 
         # Turns alternate with the front of the store's queue, so that neither starves the other.
         for task in tasks:
             while not self._stopped and (turns.is_next or not worker.has_room(tool, task.owner)):
                 if (turn := turns.take(partial(worker.has_room, tool))) is None:
                     break
-                await start(turn)
+                start(turn)
             due_at = task.due_at or URGENT
             may_start = due_at == URGENT or (due_at <= self._store.now() and worker.has_room(tool, task.owner))
             if self._stopped or not may_start:
                 waiting = due_at
                 break
-            await start(task)
+            start(task)
             turns.is_next = True
         if waiting is None and len(tasks) == limit:  # there may be more
             waiting = tasks[-1].due_at

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from longcall.core import lifecycle
 from longcall.core.journal import Entry
@@ -59,16 +60,22 @@ class Worker:
                 return False
         return self.room_for(tool) > 0
 
-    async def take_up(self, task: Task) -> Run | None:
-        """Does what a due task needs: starts its next slice, queues it behind its lane, or passes its lane on."""
-        tool = self.tools[task.tool]
+    def take_up(self, task: Task) -> Coroutine[Any, Any, Run | None]:
+        """Does what a due task needs: starts its next slice, queues it behind its lane, or passes its lane on.
+
+        The slot is taken at once, so a caller can begin many without giving a busy event loop a turn after each.
+        """
         if task.end:
-            await self._pass_lane_on(task)
-            return None
+            return self._pass_lane_on(task)
         if task.crashes >= SUSPECT_AFTER_CRASHES and not self._begin_probation(task):
-            await self.ledger.apply(task, partial(lifecycle.postpone, seconds=QUARANTINE_SECONDS))
-            return None
-        self.slots.take(tool)
+            return self._postpone(task)
+        self.slots.take(tool := self.tools[task.tool])
+        return self._claim_and_start(tool, task)
+
+    async def _postpone(self, task: Task) -> None:
+        await self.ledger.apply(task, partial(lifecycle.postpone, seconds=QUARANTINE_SECONDS))
+
+    async def _claim_and_start(self, tool: TaskTool, task: Task) -> Run | None:
         claimed = None
         try:
             claimed = await self._claim(task)

@@ -57,10 +57,6 @@ class ConsoleSite(Site):
         """The name in `public_url`, if there is one."""
         return [urlsplit(self._public).netloc] if self._public else []
 
-    @property
-    def has_own_port(self) -> bool:
-        return self._listener is not None
-
     def publish_at(self, public_url: str | None) -> None:
         if public_url:
             self._public = console_url(public_url)

@@ -62,10 +62,6 @@ class Ledger:
         stored = await self.apply(task, noting_effect(transition, effects), patient=patient)
         return stored if effects[-1] else None
 
-    def apply_soon(self, task: Task, transition: Transition) -> None:
-        """`apply`, for a write that nobody waits for."""
-        self.apply(task, transition, patient=True).cancel()
-
     def watch(self, task: Task, watcher: Watcher) -> Callable[[], None]:
         """Calls `watcher` after changes to the task. One made by another process comes without its entries."""
         watchers = self._watchers.setdefault(task.id, [])

@@ -50,7 +50,7 @@ def test_a_file_as_windows_saves_it(tmp_path: Path, encoding: str) -> None:
         ('{"mcpServers": {\n"a": {"command": "x",}}}', "line 2: JSON does not allow a comma"),
         ("{\n'mcpServers': {}}", "line 2: JSON needs straight double quotes"),
         ('{\n"é": 1}'.encode("cp1252"), "line 2: this is not UTF-8"),
-        ('{"servers": {}}', 'line 1: the file needs an object "mcpServers"'),
+        ('{"servers": {}}', 'json: the file needs an object "mcpServers"'),
         ('{"mcpServers": {"b": {}}}', "has no server 'a'. It has: b"),
         (file_with(args=[]), "line 4: server 'a': \"command\" lacks a value"),
         (file_with(url=URL), 'line 5: .* needs "type": "http"'),

@@ -167,6 +167,27 @@ async def test_a_refused_answer_ends_the_wait_with_the_reason(puppet: Puppet) ->
             await task.result()
 
 
+async def test_an_answer_refused_as_too_late_does_not_cost_the_result(puppet: Puppet) -> None:
+    def too_late(params: dict) -> dict:
+        puppet.finish("went on without you")
+        raise Refusal(-32602, "the task has ended")
+
+    puppet.poll_ms, puppet.overrides["tasks/update"] = 30_000, too_late
+    puppet.ask(go=form("Ship it?"))
+    puppet.overrides["tools/call"] = lambda params: {"resultType": "task", "taskId": "task-1", "status": "working"}
+    async with TaskClient(puppet.url, elicitation_callback=Person(ok=True)) as client:
+        assert text(await client.call("work")) == "went on without you"
+
+
+async def test_a_closed_client_refuses_requests_and_does_not_wait_for_ever(puppet: Puppet) -> None:
+    async with TaskClient(puppet.url) as client:
+        task = await client.start("work")
+    for request in (task.cancel, client.list_tools, lambda: client.peek(task.save()), lambda: client.call("work")):
+        with anyio.fail_after(10), pytest.raises(Detached, match="is closed"):
+            await request()
+    assert puppet.sent("tasks/cancel") == []
+
+
 async def test_a_withdrawn_question_cancels_its_callback(puppet: Puppet) -> None:
     events = []
 

@@ -13,7 +13,7 @@ from mcp.shared.exceptions import MCPError
 from longcall.cli.exit_codes import ExitCode
 from longcall.cli.outcomes import Outcome
 from longcall.cli.screen import Screen, styled
-from longcall.client.connection import sole_error
+from longcall.client.errors import sole_error
 from longcall.core.errors import LongcallError
 
 

@@ -13,14 +13,16 @@ from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp_types import CallToolResult
 
-from longcall.client.connection import Connection, sole_error
-from longcall.client.errors import AccessDenied, CallInterrupted, InputNeeded, ServerUnreachable
+from longcall.client.connection import Connection
+from longcall.client.errors import AccessDenied, CallInterrupted, InputNeeded, ServerUnreachable, sole_error
 from longcall.client.follower import Follower, Unattended
 from longcall.client.link import Link
 from longcall.client.push import Pushes
 from longcall.client.tracker import Tracker
 from longcall.client.wire import Handle, TaskState
 from longcall.core.protocol import Json
+from longcall.core.status import progress_text
+from longcall.core.task import Report
 
 # A burst of calls would otherwise open a connection each. A slow call gives up its turn after a second.
 CALLS_AT_ONCE = 8
@@ -130,9 +132,8 @@ class Call:
 
     async def _progress(self, progress: float, total: float | None, message: str | None) -> None:
         self.show_life()
-        count = f"{progress:g}/{total:g}" if total else f"{progress:g}"
         if not self.follower:
-            self._update(status_message=f"{message} ({count})" if message else count)
+            self._update(status_message=progress_text(Report(done=progress, total=total, message=message or "")))
 
     def _follow(self, state: TaskState) -> Follower:
         self.follower = Follower(self.tracker, state.task_id, self._line.link, self._line.pushes, self._line.unattended)

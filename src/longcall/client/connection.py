@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from mcp import Client
 from mcp.client.oauth import OAuthError, OAuthUnavailableError
 
-from longcall.client.errors import AccessDenied, ServerUnreachable
+from longcall.client.errors import AccessDenied, Detached, ServerUnreachable, sole_error
 from longcall.client.servers import Server
 
 logger = logging.getLogger(__name__)
@@ -32,13 +32,19 @@ class Connection:
     ) -> None:
         self._server, self._build, self._group = server, build, group
         self._connect_seconds, self._server_log = connect_seconds, server_log
+        self.closed = False
         self._connecting = anyio.Lock()
         self._client: Client | None = None
         self._ended = anyio.Event()
         self._attempt = anyio.CancelScope()
         self._failure: tuple[float, Exception] | None = None
 
+    def require_open(self) -> None:
+        if self.closed:
+            raise Detached("The client is closed.")
+
     async def client(self) -> Client:
+        self.require_open()
         if self._client and not self._ended.is_set():
             return self._client
         asked_at = anyio.current_time()
@@ -97,13 +103,6 @@ class Connection:
                 if lines := log.read().decode(errors="replace").strip().splitlines()[-LOG_TAIL_LINES:]:
                     return "\nThe server wrote:" + "".join(f"\n  {line}" for line in lines)
         return ""
-
-
-def sole_error(error: BaseException) -> BaseException:
-    """The error that task groups have wrapped, if there is only one."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
-    return error
 
 
 def _why(error: BaseException) -> str:

@@ -61,3 +61,10 @@ class Detached(LongcallError):
 
 class OtherServer(LongcallError):
     """A saved handle belongs to a server with another configuration."""
+
+
+def sole_error(error: BaseException) -> BaseException:
+    """The error that task groups have wrapped, if there is only one."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error

@@ -10,19 +10,12 @@ from mcp.client.extension import ClaimContext, ClientExtension, ResultClaim
 from mcp_types import CallToolResult
 
 from longcall.client.errors import InputNeeded
-from longcall.client.follower import Follower, Unattended
+from longcall.client.follower import Follower, Unattended, checked_unattended
 from longcall.client.link import Link
 from longcall.client.push import Pushes
 from longcall.client.tracker import Tracker
 from longcall.client.wire import Handle, TaskState
-from longcall.core.errors import ConfigurationError
 from longcall.core.protocol import EXTENSION
-
-
-def checked_unattended(choice: Unattended) -> Unattended:
-    if choice not in ("cancel", "leave"):
-        raise ConfigurationError(f'unattended= is "cancel" or "leave", not {choice!r}.')
-    return choice
 
 
 class BaseExtension(ClientExtension):

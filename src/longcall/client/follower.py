@@ -18,6 +18,7 @@ from longcall.client.link import Link, Outage, backoff_seconds, patiently
 from longcall.client.push import Pushes
 from longcall.client.tracker import Tracker
 from longcall.client.wire import CANCEL, GET, UPDATE, TaskMethod, TaskParams, TaskState
+from longcall.core.errors import ConfigurationError
 from longcall.core.protocol import MAX_POLL_MS, MIN_POLL_MS, Json
 
 Unattended = Literal["cancel", "leave"]
@@ -26,6 +27,12 @@ SOON_SECONDS = MIN_POLL_MS / 1000
 BACKSTOP_SECONDS = MAX_POLL_MS / 1000
 CATCH_UP_SECONDS = 0.1  # a server that opens a stream with each task's state spares us the poll
 CANCEL_SECONDS = 5
+
+
+def checked_unattended(choice: Unattended) -> Unattended:
+    if choice not in ("cancel", "leave"):
+        raise ConfigurationError(f'unattended= is "cancel" or "leave", not {choice!r}.')
+    return choice
 
 
 class Follower:
@@ -101,19 +108,24 @@ class Follower:
         while True:
             with anyio.CancelScope(deadline=self._poll_at) as self._rest:
                 await anyio.sleep_forever()
-            self._poll_at, push_count = math.inf, self._push_count
+            self._poll_at = math.inf
             try:
-                report = await self._link.request(GET, TaskParams(task_id=self._task_id))
+                state = await self._look()
             except Outage as outage:
                 failures += 1
                 self._tracker.report_outage(str(outage))
                 self.poll_within(backoff_seconds(failures))
                 continue
             failures = 0
-            state = TaskState.from_report(report, self._task_id)
-            if state.ended or push_count == self._push_count:  # else a push overtook this reply
-                self._take(state)
             self.poll_within(BACKSTOP_SECONDS if self._covered else state.poll_seconds)
+
+    async def _look(self) -> TaskState:
+        push_count = self._push_count
+        report = await self._link.request(GET, TaskParams(task_id=self._task_id))
+        state = TaskState.from_report(report, self._task_id)
+        if state.ended or push_count == self._push_count:  # else a push overtook this reply
+            self._take(state)
+        return state
 
     def _take(self, state: TaskState) -> None:
         if self._tracker.done:
@@ -155,7 +167,8 @@ class Follower:
             # A server need not take a partial set, so earlier answers go along while it still lists their keys.
             await self._insist(UPDATE, dict(self._answers))
         except TaskLost as refusal:
-            await self._insist(GET)  # raises if the task is really gone: the two refusals share one code
+            # One code stands for a lost task, a question that closed meanwhile and a bad answer. A look tells which.
+            await patiently(self._look, self._tracker.report_outage)
             if whole_set and key in self._answers:
                 raise refusal.__cause__ or refusal from None
 

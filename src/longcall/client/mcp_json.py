@@ -29,9 +29,8 @@ class McpJson:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         try:
-            content = path.read_bytes()
-            self._text = content.decode(json.detect_encoding(content))
-            document = json.loads(self._text)
+            self._content = path.read_bytes()
+            document = json.loads(self._content)
         except OSError as error:
             raise ConfigurationError(f"Cannot read {path}: {error.strerror}.") from error
         except UnicodeDecodeError as error:
@@ -105,14 +104,14 @@ class McpJson:
         return _VARIABLE.sub(value_of, text)
 
     def _fault(self, cause: str, *keys: str) -> ConfigurationError:
-        """Points at the deepest of these keys that the text holds, each looked for after the one before."""
-        position = 0
+        """Names the line of the deepest of these keys that is found, each looked for after the one before."""
+        text, position = self._content.decode(errors="replace"), 0
         for key in keys:
             written = re.compile(re.escape(json.dumps(key, ensure_ascii=False)) + r"\s*:")
-            if found := written.search(self._text, position):
+            if found := written.search(text, position):
                 position = found.start()
-        line = self._text.count("\n", 0, position) + 1
-        return ConfigurationError(f"{self.path}, line {line}: {cause}")
+        line = text.count("\n", 0, position) + 1
+        return ConfigurationError(f"{self.path}, line {line}: {cause}" if position else f"{self.path}: {cause}")
 
 
 class _BadField(Exception):

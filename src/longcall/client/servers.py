@@ -73,4 +73,5 @@ Server = HttpServer | StdioServer
 
 
 def _digest(*parts: object) -> str:
+    """Saved handles hold these, and `core.digest` would give others."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -20,8 +20,8 @@ from longcall.client.answers import with_defaults
 from longcall.client.call import Call, HandleArrived, Line, current_call
 from longcall.client.connection import LOGIN_SECONDS, Connection
 from longcall.client.errors import AccessDenied, Detached, InputNeeded, ServerUnreachable
-from longcall.client.extension import BaseExtension, checked_unattended
-from longcall.client.follower import Unattended
+from longcall.client.extension import BaseExtension
+from longcall.client.follower import Unattended, checked_unattended
 from longcall.client.link import Link, Outage
 from longcall.client.push import Pushes
 from longcall.client.servers import HttpServer, Server, StdioServer
@@ -33,9 +33,12 @@ from longcall.core.protocol import Json
 HTTP_IDLE_SECONDS = 5 * 60
 STDIO_IDLE_SECONDS = 30 * 60
 BACKGROUND_SECONDS = 2 * 60
+_NOBODY = ErrorData(code=INVALID_REQUEST, message="There is nobody to ask.")
 
 
 class _HandOver(BaseExtension):
+    """Gives each handle back to its `Call`, where `TasksExtension` would wait for the result."""
+
     def __init__(self, pushes: Pushes) -> None:
         self._pushes = pushes
 
@@ -88,7 +91,6 @@ class TaskClient:
         self._auth, self._server_log, self._client_options = auth, server_log, client_options
         self._running: dict[Call, Task] = {}
         self._finished: dict[Call, Task] = {}
-        self._closed = False
 
     async def __aenter__(self) -> Self:
         self._group = await anyio.create_task_group().__aenter__()
@@ -107,7 +109,7 @@ class TaskClient:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._closed = True
+        self._line.connection.closed = True
         for call, task in list(self._running.items()):
             fate = "and ended it" if task.local else f"as task {task.id}, which goes on"
             call.tracker.stop(Detached(f"The client closed while {task.tool} ran {fate}."))
@@ -199,8 +201,7 @@ class TaskClient:
     def _launch(
         self, tool: str, arguments: Json | None, task_id: str | None = None, *, listed: bool = True
     ) -> tuple[Call, Task]:
-        if self._closed:
-            raise Detached("The client is closed.")
+        self._line.connection.require_open()
 
         def on_done() -> None:
             del self._running[call]
@@ -250,6 +251,3 @@ class TaskClient:
                 f'"{params.message}"', "The call ended there, without a task to come back to."
             )
         return answer
-
-
-_NOBODY = ErrorData(code=INVALID_REQUEST, message="There is nobody to ask.")

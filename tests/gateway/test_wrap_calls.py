@@ -6,10 +6,12 @@ import re
 import shlex
 import signal
 import sys
+import time
 
 import psutil
 import pytest
 
+from longcall.gateway.peer import CANCELLED_SILENCE_SECONDS
 from longcall.server import outliving
 from tests.cli.terminal import piped
 from tests.gateway.wrapping import NEVER_SLOW, OLD, SOON_SLOW, received, unasked, wrap_on_http
@@ -118,7 +120,8 @@ def test_only_a_yes_to_the_exact_arguments_approves(wrap, tmp_path):
     assert (heading, json.loads(shown)) == ('Run the tool " Delete_All" with these arguments?', arguments)
     assert shown.replace("\n", "").isprintable()
     key = client.answer(task_id, accept(ok="yes"))
-    assert key not in client.until(task_id, lambda task: task.get("inputRequests", {key: 0}).keys() != {key})
+    asked_again = client.until(task_id, lambda task: task.get("inputRequests", {key: 0}).keys() != {key})
+    assert "'ok' must be true or false" in json.dumps(asked_again["inputRequests"])
     assert received(tmp_path, "tools/call") == []
     client.request("tools/list", {})
     eventually(lambda: "'delte_typo' matches none" in client.errors)
@@ -210,15 +213,47 @@ def test_a_question_that_either_of_two_calls_may_have_asked_goes_to_neither(wrap
         assert json.loads(text_of(client.ended(task_id))) == {message: accept(name=message)}
 
 
-def test_a_cancelled_calls_late_question_goes_to_no_other_task(wrap, tmp_path):
-    client = wrap("--inline-seconds=ask=0.05", "--", *OLD)
-    other, doomed = client.start("slow"), client.start("ask", message="Late?", after="late")
-    eventually(lambda: calls_of(tmp_path, "ask"))
+def cancel_before_it_asks(client, folder):
+    """The server ignores the cancel, and asks once the file `late` exists."""
+    doomed = client.start("ask", message="Late?", after="late")
+    eventually(lambda: any(call["arguments"].get("after") == "late" for call in calls_of(folder, "ask")))
     client.cancel(doomed)
     client.ended(doomed)
+
+
+@pytest.mark.parametrize("silence", [0, CANCELLED_SILENCE_SECONDS + 1])
+def test_a_cancelled_calls_late_question_goes_to_no_other_task(wrap, tmp_path, silence):
+    client = wrap("--inline-seconds=ask=0.05", "--", *OLD)
+    cancel_before_it_asks(client, tmp_path)
+    time.sleep(silence)
+    client.says(other := client.start("slow"), "mix")
     (tmp_path / "late").touch()
     eventually(lambda: "showed this question to nobody" in (tmp_path / "received").read_text())
     assert client.get(other)["status"] == "working"
+
+    (tmp_path / "go").touch()
+    pid = int(text_of(client.ended(other)).removeprefix("done in "))
+    eventually(lambda: is_gone(pid))
+    client.answer(task_id := client.start("ask", message="Next?"), accept(name="Ada"))
+    assert json.loads(text_of(client.ended(task_id))) == {"Next?": accept(name="Ada")}
+
+
+def test_a_tool_that_asks_gets_a_new_process_after_a_cancel_and_no_other_call_is_lost(wrap, tmp_path):
+    client = wrap("--inline-seconds=ask=0.05", "--", *OLD)
+    client.answer(first := client.start("ask", message="First?"), accept(name="Ada"))
+    client.ended(first)
+    cancel_before_it_asks(client, tmp_path)
+    client.says(other := client.start("slow"), "mix")
+    client.says(second := client.start("ask", message="Second?", after="soon"), "Waiting for the server's other calls")
+    assert len(received(tmp_path, "initialize")) == 1
+
+    (tmp_path / "go").touch()
+    pid = int(text_of(client.ended(other)).removeprefix("done in "))
+    eventually(lambda: len(calls_of(tmp_path, "ask")) == 3)
+    assert is_gone(pid)
+    (tmp_path / "late").touch()
+    (tmp_path / "soon").touch()
+    assert [each["params"]["message"] for each in client.questions(second).values()] == ["Second?"]
 
 
 def test_isolated_calls_ask_side_by_side_in_processes_that_end_with_them(wrap, tmp_path):

@@ -70,17 +70,18 @@ class Flight:
         upstream = self._upstream
         session = await upstream.session()
         self._connected_at = time.monotonic()
-        while self.name in upstream.asking_tools and session.peer.suspects:
+        while self.name in upstream.attribution.asking_tools and not session.peer.is_clear:
             self.notice(STATUS, {"message": WAITING_TO_RUN_ALONE})
-            await session.peer.until_quiet()
+            await session.peer.clear()
             self.notice(STATUS, {"message": ""})
             session = await upstream.session()
         try:
-            result = await upstream_tasks.call_tool(session, upstream.request, self._params, self)
+            with session.peer.calling():
+                result = await upstream_tasks.call_tool(session, upstream.request, self._params, self)
         except MCPError as error:
-            upstream.learn_from(self, error)
+            upstream.attribution.learn_from(self, error)
             raise
-        upstream.learn_from(self, result)
+        upstream.attribution.learn_from(self, result)
         return result
 
     async def _fly_alone(self) -> Json:

@@ -2,11 +2,15 @@
 
 What the server sends of its own accord is matched with a request of ours where that is certain: by its progress token,
 or by the HTTP reply that it came in. Otherwise all that is known is which requests were running: the suspects.
+
+A server need not confirm a cancellation, nor heed it. So a cancelled call that has not replied stays a suspect for
+questions as long as the session lasts, and only a new session is rid of it.
 """
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -33,13 +37,18 @@ from longcall.runtime.background import Background, log
 
 PROGRESS, CANCELLED = "notifications/progress", "notifications/cancelled"
 CANCELLED_SILENCE_SECONDS = 5
-"""A cancelled call stays a suspect until it replies or has been silent for this long: servers need not confirm."""
+"""Nobody waits for a cancelled call once it has been silent for this long. It is abandoned."""
+RESTARTED = "The wrapped server's session was ended, since a cancelled call had not replied and might still ask."
 _MAY_ASK = {"tools/call", "prompts/get", "resources/read", "tasks/result"}
 _sending: ContextVar[RequestId | None] = ContextVar("longcall upstream request", default=None)
 
 
 class UpstreamLost(MCPError):
     """No reply came. The request may or may not have had its effect."""
+
+
+class Ambiguous(MCPError):
+    """The server's question is refused, because more than one call may have asked it."""
 
 
 class Listener(Protocol):
@@ -74,6 +83,8 @@ class Peer:
         self._on_notice, self._on_request = on_notice, on_request
         self._ids = itertools.count(1)
         self._pending: dict[RequestId | None, _Pending] = {}
+        self._abandoned: set[RequestId | None] = set()
+        self._calls = 0
         self._answering: dict[RequestId | None, asyncio.Task[None]] = {}
         self._outbox: asyncio.Queue[SessionMessage] = asyncio.Queue()
         self._background = Background()
@@ -83,13 +94,31 @@ class Peer:
         self.ended = asyncio.Event()
 
     @property
-    def suspects(self) -> Suspects:
-        return [pending.listener for pending in self._pending.values() if pending.may_ask]
+    def is_clear(self) -> bool:
+        """Whether a call that is sent now would be the only suspect."""
+        return not (self._is_busy or self._abandoned)
 
-    async def until_quiet(self) -> None:
-        while self.suspects:
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._calls or self._suspects_of(None))
+
+    async def clear(self) -> None:
+        """Waits for the running calls. If an abandoned one is left, ends the session once nothing is lost with it."""
+        while not self.ending and (self._is_busy or (self._abandoned and self._pending)):
             self._settled.clear()
             await self._settled.wait()
+        if self._abandoned:
+            self.end(RESTARTED)
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Surrounds a tool call, which has no request open at times if the server has made it a task."""
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            self._settled.set()
 
     async def request(
         self, method: str, params: Json, listener: Listener | None = None, headers: dict[str, str] | None = None
@@ -107,7 +136,7 @@ class Peer:
         except asyncio.CancelledError:
             if number in self._pending:
                 pending.listener = None
-                self._forget_when_silent(number)
+                self._abandon_when_silent(number)
                 if method not in ("initialize", "server/discover"):
                     self.notify(CANCELLED, {"requestId": number})
             raise
@@ -136,6 +165,7 @@ class Peer:
     def end(self, why: str) -> None:
         if self.ending is None:
             self.ending = why
+            self._settled.set()
             self.ended.set()
             for number in list(self._pending):
                 self._settle(number, UpstreamLost(INTERNAL_ERROR, why))
@@ -164,7 +194,11 @@ class Peer:
                 except (TypeError, ValueError) as error:  # it must not end the session, with all its calls
                     log.warning("The wrapped server sent a malformed %.60s: %r", message.method, error)
             case JSONRPCRequest():
-                self._answering[message.id] = self._background.spawn(self._answer(message, came_with))
+                suspects = self._suspects_of(came_with)  # now, before a later message can change them
+                if came_with is None and self._abandoned:
+                    suspects.insert(0, None)
+                answering = self._answer(message, suspects, came_with is not None)
+                self._answering[message.id] = self._background.spawn(answering)
 
     def _take_notice(self, method: str, params: Json, came_with: RequestId | None) -> None:
         subject = params.get("progressToken" if method == PROGRESS else "requestId")
@@ -176,42 +210,45 @@ class Peer:
             if (pending := self._pending.get(subject)) and pending.listener:
                 pending.listener.notice(method, params)
             elif pending and pending.silence:
-                self._forget_when_silent(subject)
+                self._abandon_when_silent(subject)
         else:
             suspects = self._suspects_of(came_with) if method == "notifications/message" else []
             (suspects[0].notice if len(suspects) == 1 and suspects[0] else self._on_notice)(method, params)
 
     def _suspects_of(self, came_with: RequestId | None) -> Suspects:
         if came_with is None:
-            return self.suspects
+            return [pending.listener for pending in self._pending.values() if pending.may_ask]
         return [pending.listener if (pending := self._pending.get(came_with)) else None]
 
-    def _answer(self, message: JSONRPCRequest, came_with: RequestId | None) -> Any:
+    async def _answer(self, message: JSONRPCRequest, suspects: Suspects, is_certain: bool) -> None:
         request = {"method": message.method, "params": message.params or {}}
-        suspects = self._suspects_of(came_with)  # now, before a later message can change them
+        try:
+            result = await self._on_request(request, suspects, is_certain)
+            self._send(JSONRPCResponse(jsonrpc="2.0", id=message.id, result=result))
+        except Exception as error:
+            if isinstance(error, Ambiguous) and None in suspects:  # or every later question would be refused too
+                self._background.spawn(self.clear())
+            if not isinstance(error, MCPError):
+                log.warning("A %.60s request of the wrapped server was refused: %r", message.method, error)
+            refusal = error if isinstance(error, MCPError) else MCPError(INVALID_REQUEST, str(error))
+            self._send(JSONRPCError(jsonrpc="2.0", id=message.id, error=refusal.error))
+        finally:
+            self._answering.pop(message.id, None)
 
-        async def answer() -> None:
-            try:
-                result = await self._on_request(request, suspects, came_with is not None)
-                self._send(JSONRPCResponse(jsonrpc="2.0", id=message.id, result=result))
-            except Exception as error:
-                if not isinstance(error, MCPError):
-                    log.warning("A %.60s request of the wrapped server was refused: %r", message.method, error)
-                refusal = error if isinstance(error, MCPError) else MCPError(INVALID_REQUEST, str(error))
-                self._send(JSONRPCError(jsonrpc="2.0", id=message.id, error=refusal.error))
-            finally:
-                self._answering.pop(message.id, None)
+    def _abandon_when_silent(self, number: RequestId | None) -> None:
+        def abandon() -> None:
+            if self._pending.pop(number, None) and pending.may_ask:
+                self._abandoned.add(number)
+            self._settled.set()
 
-        return answer()
-
-    def _forget_when_silent(self, number: RequestId | None) -> None:
         pending = self._pending[number]
         if pending.silence:
             pending.silence.cancel()
-        pending.silence = asyncio.get_running_loop().call_later(CANCELLED_SILENCE_SECONDS, self._settle, number, {})
+        pending.silence = asyncio.get_running_loop().call_later(CANCELLED_SILENCE_SECONDS, abandon)
 
     def _settle(self, number: RequestId | None, outcome: Json | MCPError) -> None:
         pending = self._pending.pop(number, None)
+        self._abandoned.discard(number)
         self._settled.set()
         if pending is None or pending.reply.done():
             return

@@ -116,8 +116,8 @@ class Session:
                 params["cursor"] = cursor
             self.tools = tools
 
-    async def listen(self, uris: Collection[str], listener_ready: asyncio.Event) -> None:
-        """Keeps the current protocol's stream of change notifications open."""
+    async def listen(self, uris: Collection[str], given_up: asyncio.Event) -> None:
+        """Keeps the current protocol's stream of change notifications open, if the server has one."""
         wanted: Json = {
             f"{kind}ListChanged": True
             for kind in ("tools", "prompts", "resources")
@@ -131,7 +131,7 @@ class Session:
             except MCPError:
                 break
             await asyncio.sleep(1)
-        listener_ready.set()
+        given_up.set()
 
     async def _request_modern(self, method: str, params: Json, listener: Listener | None) -> Json:
         meta = {key: value for key, value in (params.get("_meta") or {}).items() if value is not None}

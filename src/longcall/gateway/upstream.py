@@ -6,16 +6,15 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Literal
-from weakref import WeakSet
 
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
-from mcp_types import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND
+from mcp_types import INTERNAL_ERROR
 
 from longcall.client.servers import HttpServer, Server
 from longcall.core.protocol import Json
-from longcall.core.questions import ELICIT, LIST_ROOTS, SAMPLE
+from longcall.gateway.attribution import Attribution
 from longcall.gateway.audience import Audience
-from longcall.gateway.peer import Listener, Peer, Suspects, UpstreamLost
+from longcall.gateway.peer import Listener, Peer, UpstreamLost
 from longcall.gateway.session import Session
 from longcall.runtime.background import Background, log
 
@@ -24,11 +23,6 @@ START_SECONDS = 120  # `npx` and `uvx` may have to download the server first
 LIST_SECONDS = 10
 ACKNOWLEDGE_SECONDS = 2
 STOP_SECONDS = 8
-REFUSED = "longcall wrap showed this question to nobody"
-AMBIGUOUS = REFUSED + (
-    ": {count} calls were running, and this server's protocol does not say "
-    "which one asks. Called again, the tool waits until it can run alone. With --isolate it need not wait."
-)
 
 
 class Upstream:
@@ -36,9 +30,7 @@ class Upstream:
 
     def __init__(self, server: Server, era: Era, audience: Audience, on_tools: Callable[[Session], None]) -> None:
         self.era, self._server, self._audience, self._on_tools = era, server, audience, on_tools
-        self.asking_tools: set[str] = set()
-        """Those that were seen to ask in a way that does not name the call."""
-        self._ran_during_refusal: WeakSet[Listener] = WeakSet()
+        self.attribution = Attribution(audience)
         self.latest: Session | None = None
         self._is_closed = False
         self._connecting: asyncio.Task[Session] | None = None
@@ -71,13 +63,6 @@ class Upstream:
         finally:
             session.close()
 
-    def learn_from(self, call: Listener, outcome: Json | MCPError) -> None:
-        """Of the calls that ran when a question was refused, one that then fails has probably asked it."""
-        if call in self._ran_during_refusal and (
-            isinstance(outcome, MCPError) or outcome.get("isError") or REFUSED in str(outcome)
-        ):
-            self.asking_tools.add(call.name)
-
     async def subscribe(self, uri: str) -> None:
         session = await self.session()
         if not session.is_modern:
@@ -103,6 +88,8 @@ class Upstream:
     async def _connect_shared(self) -> Session:
         if self.latest:
             log.warning("%s\nConnecting to it again.", self.latest.peer.ending)
+            if not isinstance(self._server, HttpServer) and (stopping := self._sessions.get(self.latest)):
+                await asyncio.wait([stopping], timeout=STOP_SECONDS)  # it may hold a port or a lock
         session = await self._connect()
         if session.is_modern:
             await self._listen(session)
@@ -133,7 +120,7 @@ class Upstream:
     async def _open(self, server: Server, modern_first: bool) -> Session:
         if self._is_closed:
             raise UpstreamLost(INTERNAL_ERROR, "The gateway is shutting down.")
-        session = Session(server, Peer(self._take_notice, self._answer))
+        session = Session(server, Peer(self._take_notice, self.attribution.answer))
         self._sessions[session] = running = self._background.spawn(session.run())
         running.add_done_callback(lambda _: self._sessions.pop(session))
         try:
@@ -173,28 +160,6 @@ class Upstream:
             for session in self._sessions:
                 self._background.spawn(self._load_tools(session))
         self._audience.notice(method, params)
-
-    async def _answer(self, request: Json, suspects: Suspects, is_certain: bool) -> Json:
-        """Gives a question to a call only if no other can have asked it."""
-        audience, method = self._audience, request["method"]
-        running = [listener for listener in suspects if listener]
-        if method == "ping":
-            return {}
-        if method not in (ELICIT, SAMPLE, LIST_ROOTS):
-            raise MCPError(METHOD_NOT_FOUND, "Method not found", method)
-        if method == LIST_ROOTS and audience.is_one_client:  # the same whichever call asks
-            return await audience.roots(running)
-        if len(suspects) == 1 and running:
-            if not (is_certain or audience.direct_line or method == LIST_ROOTS):
-                self.asking_tools.add(running[0].name)
-            return await running[0].ask(request)
-        if audience.direct_line:
-            return await audience.ask_directly(request)
-        if not running:
-            raise MCPError(INVALID_REQUEST, "No call is running, so there is nobody to ask.")
-        self._ran_during_refusal.update(running)
-        log.warning(reason := AMBIGUOUS.format(count=len(suspects)))
-        raise MCPError(INVALID_REQUEST, reason)
 
 
 class Upstreams:

@@ -78,15 +78,20 @@ def test_the_change_is_shown_first_and_needs_a_yes(config, words, typed, code):
     assert (exit_code, config.exists()) == (code, False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_all_else_in_the_file_stays_byte_for_byte(config, encoding, line_end):
-    mark = "\ufeff" if encoding == "utf-16-be" else ""
-    config.write_bytes((mark + EXISTING.replace("\n", line_end)).encode(encoding))
+    config.write_bytes(EXISTING.replace("\n", line_end).encode(encoding))
     assert install(URL, "--name", "new", "-y")[0] == 0
     added = f',\n\t\t"new": {{\n\t\t\t"type": "http",\n\t\t\t"url": "{URL}"\n\t\t}}\n\t}}\n}}'
-    expected = mark + EXISTING.removesuffix("\n\t}\n}") + added
+    expected = EXISTING.removesuffix("\n\t}\n}") + added
     assert config.read_bytes() == expected.replace("\n", line_end).encode(encoding)
+
+
+def test_a_file_in_another_encoding_is_named_and_left_alone(config):
+    config.write_bytes(EXISTING.encode("utf-16"))
+    code, shown = install(URL, "--name", "new", "-y")
+    assert (code, "UTF-8" in shown, config.read_bytes()) == (1, True, EXISTING.encode("utf-16"))
 
 
 NAMES = st.sampled_from(["a", "mcpServers", '"}', "é"])
@@ -123,6 +128,16 @@ def test_a_wrapped_copy_keeps_the_original_and_its_variables_and_shows_no_creden
     assert "'files' stays, and asks nobody" in shown
     assert "sk-123" not in shown
     assert "abc123" not in shown
+
+
+@pytest.mark.parametrize(
+    ("entry", "target"),
+    [({"type": "sse", "url": f" {URL}"}, [URL]), ({"type": " STDIO", "command": "notes"}, ["--", "notes"])],
+)
+def test_any_entry_that_can_be_called_can_be_wrapped(config, entry, target):
+    config.write_text(json.dumps({"mcpServers": {"old": entry}}))
+    assert install("--wrap", "old", "--launcher", "longcall", "-y")[0] == 0
+    assert servers(config)["old-tasks"]["args"] == ["wrap", *target]
 
 
 def test_a_shared_file_gets_a_relative_path(config):
@@ -170,7 +185,6 @@ def test_an_edit_made_while_the_person_thinks_is_not_lost(config):
         (EXISTING, [], "either a SERVER or --wrap"),
         (EXISTING, ["--wrap", "other"], "It has: files, web"),
         (EXISTING, [URL, "--config", "no/folder.json"], "Cannot write no/folder.json"),
-        (EXISTING.replace('"http"', '"sse"'), ["--wrap", "web"], "wrap does not speak"),
         (EXISTING.replace('"headers"', '"oauth"'), ["--wrap", "web"], "signs in through its client"),
         (EXISTING.replace('"type": "http", ', ""), ["--wrap", "web"], 'needs "type"'),
         (EXISTING.replace('{"Authorization": "Bearer abc123"}', "[]"), ["--wrap", "web"], "must be an object"),

@@ -14,7 +14,6 @@ from longcall.core.protocol import Json
 
 _EMPTY = '{\n  "mcpServers": {}\n}\n'
 _GAP = re.compile(r"[\s,:]*")
-_MARKED_ENCODINGS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
 @dataclass(frozen=True)
@@ -31,19 +30,18 @@ class ConfigFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._content = self._read()
-        if re.fullmatch(rb"\s*(\{\s*\})?\s*", self._content):
-            self._encoding, self._text = "utf-8", _EMPTY
-        else:
+        is_empty = re.fullmatch(rb"\s*(\{\s*\})?\s*", self._content)
+        if not is_empty:
             McpJson(path)  # names the line of any fault
-            self._encoding = json.detect_encoding(self._content)
-            if self._encoding == "utf-16":  # writing that would use this machine's byte order, not the file's
-                self._encoding = _MARKED_ENCODINGS[self._content[:2]]
-            self._text = self._content.decode(self._encoding)
-        self.entries: Json = json.loads(self._text.removeprefix("\ufeff"))["mcpServers"]
+        try:
+            self._text = _EMPTY if is_empty else self._content.decode()
+            self.entries: Json = json.loads(self._text.removeprefix("\ufeff"))["mcpServers"]
+        except ValueError:
+            raise ConfigurationError(f"{path} is not UTF-8. Save it as UTF-8.") from None
 
     def save(self, name: str, entry: Json) -> None:
         """Writes all of it or nothing, and keeps the file's mode and any link to it."""
-        content, real = with_entry(self._text, name, entry).encode(self._encoding), self.path.resolve()
+        content, real = with_entry(self._text, name, entry).encode(), self.path.resolve()
         if self._read() != self._content:
             raise ConfigurationError(f"{self.path} has changed meanwhile. Nothing was written; run this again.")
         try:

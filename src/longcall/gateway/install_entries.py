@@ -68,14 +68,12 @@ def wrapping(name: str, config: ConfigFile, launcher: Launcher, confirm: Sequenc
             McpJson(config.path).server(name)
     entry: Json = dict(config.entries[name])
     options = [f"--confirm={pattern}" for pattern in confirm]
-    if (kind := str(entry.pop("type", "stdio")).lower()) == "sse":
-        raise ConfigurationError(f'{name} is on the old "sse" transport, which wrap does not speak.')
-    if kind == "stdio":
+    if str(entry.pop("type", "stdio")).strip().lower() == "stdio":
         upstream = ["--", entry.pop("command"), *entry.pop("args", [])]
     else:
-        for key in (key for key in _SIGN_IN_KEYS if key in entry):
+        if key := next((key for key in _SIGN_IN_KEYS if key in entry), None):
             raise ConfigurationError(f'{name} signs in through its client ("{key}"), which wrap cannot do for it.')
-        upstream = [entry.pop("url")]
+        upstream = [entry.pop("url").strip()]
         for number, (header, value) in enumerate(entry.pop("headers", {}).items(), 1):
             variable = f"LONGCALL_HEADER_SECRET_{number}"  # other users can read a process's arguments
             entry["env"] = entry.get("env", {}) | {variable: value}

@@ -118,8 +118,8 @@ class CommandTool:
 def _expand(key: str, text: str, values: Mapping[str, Value | None] | None = None) -> str:
     """Fills in `${VARIABLE}` and `{parameter}` apart, so that neither's value is searched for the other."""
     pieces = _VARIABLE.split(text)
-    for variable in (variable for variable in pieces[1::2] if variable not in os.environ):
-        raise Mistake(key, f"the variable {variable} is not set")
+    if unset := [variable for variable in pieces[1::2] if variable not in os.environ]:
+        raise Mistake(key, f"the variable {unset[0]} is not set")
     return "".join(
         os.environ[piece] if index % 2 else piece if values is None else words.fill(piece, values)
         for index, piece in enumerate(pieces)

@@ -49,13 +49,13 @@ def check(command: Command) -> None:
     texts = {"argv": words, **{f"env.{name}": [value] for name, value in command.env.items()}}
     used = {name for each in texts.values() for text in each for name in names_in(text)}
     for key, each in (texts | {"confirm": [str(command.confirm)]}).items():
-        for name in (name for text in each for name in names_in(text) if name not in command.parameters):
+        if name := next((name for text in each for name in names_in(text) if name not in command.parameters), None):
             raise Mistake(
                 key, f"{{{name}}} is not one of the tool's parameters; for literal braces write {{{{{name}}}}}"
             )
     if names_in(command.cwd):
         raise Mistake("cwd", "this cannot hold a parameter")
-    for name in command.parameters.keys() - used:
+    if name := next((name for name in command.parameters if name not in used), None):
         raise Mistake(f"parameters.{name}", f"neither argv nor env uses {{{name}}}")
     for name in (name for item in command.argv if isinstance(item, str) for name in names_in(item)):
         if command.parameters[name].optional:
@@ -79,9 +79,9 @@ def _misuse(word: str, name: str, parameter: Parameter, before: list[str]) -> st
     is_in_option_name = prefix.startswith("-") and "=" not in _PLACEHOLDER.sub("", prefix)
     if is_in_option_name and not parameter.choices and (parameter.is_free_text or not prefix.strip("-")):
         return "would let the caller pick an option; make it a word of its own, or put it after ="
-    if parameter.is_free_text and parameter.pattern is None:
-        for program in (program for program in _programs(before) if program in _INTERPRETING_PROGRAMS):
-            return f"could become shell text, as {program} interprets its arguments; give it choices or a pattern"
+    program = next((program for program in _programs(before) if program in _INTERPRETING_PROGRAMS), None)
+    if program and parameter.is_free_text and parameter.pattern is None:
+        return f"could become shell text, as {program} interprets its arguments; give it choices or a pattern"
     return None
 
 

@@ -1,8 +1,12 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
+from longcall.console.forms import Form
+from longcall.core.questions import CONFIRMATION
 from tests.console.support import DESK, QUICK, admin_json, console_of, wire_of, words
 from tests.support.wire import TASKS, accept, eventually, text_of
 
@@ -92,6 +96,36 @@ def test_a_form_can_be_declined_and_a_visit_confirmed(desk, operator):
     assert "Open xn--exmple-4nf.test" in words(operator.get("inbox"))
     operator.answer(visit, key)
     assert [text_of(wire.ended(task)) for task in (order, visit)] == ["Declined", "true"]
+
+
+@pytest.mark.parametrize(
+    ("url", "address"),
+    [
+        ("https://one.test\\@two.test/", "https://one.test/@two.test/"),
+        ("https://one.test\x01@two.test/", "https://one.test%01@two.test/"),
+        ("https://faß.test/", "https://xn--fa-hia.test/"),
+        ("https://%6fne.test/", "https://one.test/"),
+    ],
+)
+def test_a_link_is_labelled_with_the_host_that_a_browser_would_open(desk, operator, url, address):
+    wire = desk.wire()
+    wire.questions(task := wire.start("visit", url=url))
+    links = re.findall(r'href="([^"]+)" target="_blank"[^>]*>Open ([^<]+)<', operator.get(f"tasks/{task}").text)
+    assert links == [(address, urlsplit(address).hostname)]
+    wire.cancel(task)
+
+
+def test_an_approver_sees_invisible_characters(desk, operator):
+    wire = desk.wire()
+    wire.questions(task := wire.start("confirm", message="Drop a\u200bb\u200f\U000e0041 in Zürich 👩\u200d💻?"))
+    assert "Drop a\\u200bb\\u200f\\U000e0041 in Zürich 👩\u200d💻?" in words(operator.get(f"tasks/{task}"))
+    wire.cancel(task)
+
+
+def test_only_a_plain_confirmation_is_shown_as_two_buttons():
+    assert Form(CONFIRMATION).is_confirmation
+    own = {"ok": {"type": "boolean", "title": "Skip the backup"}}
+    assert not Form(CONFIRMATION | {"properties": own}).is_confirmation
 
 
 def test_a_malformed_form_can_be_declined_and_spares_the_inbox(desk, operator):

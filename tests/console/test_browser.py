@@ -144,6 +144,22 @@ def test_a_form_keeps_what_was_typed_through_updates_and_mistakes(desk, new_page
     }
 
 
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"enum": ["a\u202eb", "c"], "default": "a\u202eb"},
+        {"type": "string", "default": "a\u202eb"},
+        {"type": "string", "default": "\nafter an empty line"},
+    ],
+)
+def test_a_default_comes_back_exactly(desk, new_page, field):
+    wire, page = desk.wire(), as_operator(new_page(), desk)
+    wire.questions(task := wire.start("raw_form", field=field))
+    page.goto(f"{console_of(desk)}/tasks/{task}")
+    page.get_by_role("button", name="Send").click()
+    assert text_of(wire.ended(task)) == field["default"]
+
+
 def test_the_list_is_live_and_a_task_is_cancelled_and_retried(desk, new_page, job):
     wire, page = desk.wire(), as_operator(new_page(), desk)
     page.keyboard.press("/")

@@ -8,7 +8,7 @@ from typing import Any
 
 from longcall.core.forms import field_problem
 from longcall.core.protocol import Json
-from longcall.core.questions import mode_of
+from longcall.core.questions import CONFIRMATION, mode_of
 from longcall.core.task import Question
 from longcall.core.typed_values import alternatives, as_typed, choices, read_value
 
@@ -59,11 +59,9 @@ class Control:
         """The value, None for no answer, or a `ValueError` that says what is wrong."""
         self.typed = [text.replace("\r\n", "\n") for text in texts]
         value = self._value()
-        if (
-            problem := ("is required" if self.required else None)
-            if value is None
-            else field_problem(self.schema, value)
-        ):
+        if value is None and self.required:
+            raise ValueError("is required")
+        if value is not None and (problem := field_problem(self.schema, value)):
             raise ValueError(problem)
         return value
 
@@ -82,13 +80,8 @@ class Control:
 class Form:
     def __init__(self, schema: Json) -> None:
         self.controls = [_control(name, schema) for name in schema.get("properties", {})]
-
-    @property
-    def is_confirmation(self) -> bool:
+        self.is_confirmation = schema == CONFIRMATION
         """Whether it is `flow.confirm`'s, for which two buttons do."""
-        return [(each.name, each.schema.get("type"), each.required) for each in self.controls] == [
-            ("ok", "boolean", True)
-        ]
 
     @property
     def problems(self) -> list[str]:
@@ -117,8 +110,8 @@ def _control(name: str, form: Json) -> Control:
     given = form["properties"][name]
     kinds = [option for option in alternatives(given, form) if option.get("type") != "null"]
     schema = given
-    if len(kinds) == 1:  # an optional field, or one that points to a definition
-        schema = kinds[0] | {key: value for key, value in given.items() if key not in ("$ref", "anyOf", "type")}
+    if len(kinds) == 1:  # such as an optional field
+        schema = kinds[0] | {key: value for key, value in given.items() if key not in ("anyOf", "type")}
     is_list = schema.get("type") == "array"
     options = choices(schema.get("items") if is_list else schema, form)
     if schema.get("type") == "boolean":

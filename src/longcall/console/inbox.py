@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import urlsplit
 
+from pydantic import AnyHttpUrl
 from starlette.responses import Response
 
 from longcall.console import wording
@@ -44,13 +44,16 @@ class Card:
         return str(self.question.request["params"]["url"]) if mode_of(self.question.request) == "url" else ""
 
     @property
-    def host(self) -> str:
-        """Of a URL question's address, in ASCII so that look-alike letters show. Empty if it is no web address."""
-        try:
-            parts = urlsplit(self.url)
-            return (parts.hostname or "").encode("idna").decode() if parts.scheme in ("http", "https") else ""
-        except ValueError:
-            return ""
+    def link(self) -> AnyHttpUrl | None:
+        return web_address(self.url)
+
+
+def web_address(url: str) -> AnyHttpUrl | None:
+    """As a browser reads it, unlike `urlsplit`. Its host is in ASCII, so that look-alike letters show."""
+    try:
+        return AnyHttpUrl(url)
+    except ValueError:
+        return None
 
 
 def open_questions(found: Found) -> list[Question]:

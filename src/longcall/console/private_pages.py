@@ -13,6 +13,7 @@ from longcall.console.options import is_local
 from longcall.console.viewer import Viewer
 from longcall.console.visit import Refusal, Visit, is_same
 from longcall.core.errors import UnknownTask
+from longcall.core.protocol import Json
 from longcall.core.task import Question
 from longcall.runtime import operations
 from longcall.runtime.pages import is_loopback
@@ -44,10 +45,7 @@ async def submit_secret(visit: Visit) -> Response:
         return _secret_page(visit, found, question, "Fill in one of the two." if values[1:] else "This is required.")
     if len(values[0]) > MAX_SECRET_CHARS:
         return _secret_page(visit, found, question, f"This takes at most {MAX_SECRET_CHARS:,} characters.")
-    if not await operations.submit_page(
-        *found, question.key, secret={"value": values[0]}, plain={}, by=viewer.account, name=viewer.name
-    ):
-        raise _gone()
+    await _submit(found, question, viewer, secret={"value": values[0]}, plain={})
     return visit.redirect("/done/sent")
 
 
@@ -67,11 +65,12 @@ async def show_authorization(visit: Visit) -> Response:
     given = [pair for pair in parse_qsl(target.query, keep_blank_values=True) if pair[0] not in added]
     if "response_type" not in dict(given):
         given.append(("response_type", "code"))
-    card = inbox.Card(found, question, await found.call())
-    card.url = target._replace(query=urlencode([*given, *added.items()])).geturl()
+    if not (link := inbox.web_address(target._replace(query=urlencode([*given, *added.items()])).geturl())):
+        raise Refusal(502, "Nothing was connected", "The tool gave a malformed address for the provider.")
+    page = visit.page("authorize.html", found=found, question=question, link=link)
     trip = {"task": found.task.id, "path": visit.path, "state": state, "verifier": verifier}
     trip["redirect_uri"] = added["redirect_uri"]
-    return visit.set_cookie(visit.page("authorize.html", card=card), _trip_cookie(state), trip, PROVIDER_SECONDS)
+    return visit.set_cookie(page, _trip_cookie(state), trip, PROVIDER_SECONDS)
 
 
 async def decline_authorization(visit: Visit) -> Response:
@@ -92,11 +91,7 @@ async def finish_authorization(visit: Visit) -> Response:
         said = f"{error or 'no code'} {visit.query.get('error_description', '')}".strip()[:300]
         raise Refusal(502, "Nothing was connected", f"The provider said: {said}. Open the task's link to try again.")
     plain = {"redirect_uri": trip["redirect_uri"]} | ({"issuer": visit.query["iss"]} if "iss" in visit.query else {})
-    secret = {"code": code, "code_verifier": trip["verifier"]}
-    if not await operations.submit_page(
-        *found, question.key, secret=secret, plain=plain, by=viewer.account, name=viewer.name
-    ):
-        raise _gone()
+    await _submit(found, question, viewer, secret={"code": code, "code_verifier": trip["verifier"]}, plain=plain)
     return visit.set_cookie(visit.redirect("/done/connected"), _trip_cookie(state), None)
 
 
@@ -137,6 +132,13 @@ def _is_on_this_machine(visit: Visit) -> bool:
 
 def _secret_page(visit: Visit, found: Found, question: Question, problem: str = "") -> Response:
     return visit.page("secret.html", 422 if problem else 200, found=found, question=question, problem=problem)
+
+
+async def _submit(found: Found, question: Question, viewer: Viewer, *, secret: Json, plain: Json) -> None:
+    if not await operations.submit_page(
+        *found, question.key, secret=secret, plain=plain, by=viewer.account, name=viewer.name
+    ):
+        raise _gone()
 
 
 async def _decline(visit: Visit, found: Found, question: Question, viewer: Viewer) -> Response:

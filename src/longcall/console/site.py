@@ -1,6 +1,5 @@
 """One server's pages: where they are served, and the address that they go by."""
 
-import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -45,7 +44,7 @@ class ConsoleSite(Site):
         self._is_exposed = False
         self._listener: Listener | None = None
         self._app: ASGIApp | None = None
-        self.publish_at(public_url or os.environ.get("LONGCALL_PUBLIC_URL"))
+        self.publish_at(public_url)
 
     @property
     def url(self) -> str:  # type: ignore[override]
@@ -90,7 +89,8 @@ class ConsoleSite(Site):
             for state in ("waiting", "running", "queued", "asking", "approval"):
                 tasks = await self._running().store.search(Filter(state=state), CALLBACK_SEARCH_TASKS)
                 if any(task.callbacks for task in tasks):
-                    await self.ensure_url()
+                    self._listen()
+                    return
 
     async def close(self) -> None:
         listener, self._listener = self._listener, None

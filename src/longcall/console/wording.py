@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -31,12 +32,18 @@ _PLACES = {
     "admin": "with longcall admin",
 }
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SHOWN_AS_IS = "\n\t\u200c\u200d"  # emoji and several scripts need the joiners
+_NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
 
 
 def visible(text: str) -> str:
-    """Spells out what could steer a terminal or reorder text. Dropping it would hide part of what is approved."""
-    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    """Spells out what is invisible, steers a terminal or reorders text. Dropping it would hide what is approved."""
+    return _NOT_PLAIN_ASCII.sub(_spelled, text.replace("\r\n", "\n"))
+
+
+def _spelled(match: re.Match[str]) -> str:
+    is_unseen = unicodedata.category(match[0]) in ("Cc", "Cf", "Cs", "Zl", "Zp") and match[0] not in _SHOWN_AS_IS
+    return ascii(match[0])[1:-1] if is_unseen else match[0]
 
 
 def duration(seconds: float) -> str:

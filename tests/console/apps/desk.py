@@ -208,7 +208,8 @@ async def everywhere(text: str, extra: dict[str, str], flow: Workflow) -> str:
 
 @server.task()
 async def raw_form(field: dict, ctx: Context) -> str:
-    return (await ctx.session.elicit_form("Fill in", {"type": "object", "properties": {"x": field}})).action
+    answer = await ctx.session.elicit_form("Fill in", {"type": "object", "properties": {"x": field}})
+    return answer.content["x"] if answer.content else answer.action
 
 
 @server.task()

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from longcall.cli.handles import Origin, SavedHandle
 from tests.cli.terminal import CTRL_C, piped
 from tests.client.puppet import Puppet
 from tests.client.support import LAB, PLAIN
 from tests.support.process import ServerProcess, free_port
-from tests.support.wire import eventually
 
 
 def listed(*options: str) -> list[dict]:
@@ -156,17 +156,32 @@ def test_progress_goes_to_stderr_line_by_line_in_a_pipe(puppet: Puppet) -> None:
     command = [sys.executable, "-m", "longcall", "call", puppet.url, "work"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as running:
         assert running.stderr.readline() == "Task task-1 · work\n"
-        eventually(lambda: puppet.tasks)
         puppet.set("working", statusMessage="half\x1b[31m\nway")
         assert running.stderr.readline() == "half way\n"
         puppet.finish()
         assert running.communicate() == ("done\n", "")
 
 
-@pytest.mark.parametrize("words", [["--help"], ["tasks"]])
-def test_quick_commands_import_nothing_slow(words: list[str]) -> None:
+def imported_by(*words: str) -> set[str]:
     command = [sys.executable, "-X", "importtime", "-m", "longcall", *words]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"mcp", "rich", "prompt_toolkit", "anyio"}
+    return imported
+
+
+@pytest.mark.parametrize("word", ["--help", "tasks"])
+def test_quick_commands_import_nothing_slow(word: str) -> None:
+    assert not imported_by(word) & {"mcp", "rich", "prompt_toolkit", "anyio"}
+
+
+@pytest.mark.parametrize(("status", "options"), [("completed", []), ("working", ["--offline"])])
+def test_a_list_with_no_server_to_ask_needs_no_sdk(status: str, options: list[str]) -> None:
+    SavedHandle("a", "work", Origin("here", "/", "1"), status=status).save()
+    assert imported_by("tasks", *options) & {"mcp", "rich", "prompt_toolkit"} == {"rich"}
+
+
+def test_a_narrow_locale_does_not_cost_the_output(monkeypatch: pytest.MonkeyPatch) -> None:
+    SavedHandle("a", "日本", Origin("here", "/", "1"), status="completed").save()
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"\u65e5\u672c" in piped("tasks").stdout

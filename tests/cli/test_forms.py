@@ -104,14 +104,15 @@ def test_questions_take_turns_and_a_withdrawn_one_closes(screen: Terminal, puppe
     assert puppet.answers() == []
 
 
-def test_a_secret_gets_a_red_warning_and_no_text_steers_the_terminal(screen: Terminal, puppet: Puppet) -> None:
-    evil = "\x1b]0;owned\x07\x1b[2J"
+def test_a_secret_gets_a_red_warning_and_escape_codes_are_spelled_out(screen: Terminal, puppet: Puppet) -> None:
+    evil, spelled = "\x1b]0;owned\x07\x1b[2J", r"\x1b]0;owned\x07\x1b[2J"
     fields = {
         "api_key": {"type": "string", "description": f"From{evil} settings"},
         "plan": {"type": "string", "title": f"Pl{evil}an", "enum": [f"fr{evil}ee"]},
     }
     puppet.ask(a=form(f"[red]Sign{evil} in", {"type": "object", "properties": fields}))
-    screen.sees("[red]Sign in").sees("From settings").press("hunter2", ENTER).choose("free").sees("Plan: free")
+    screen.sees(f"[red]Sign{spelled} in").sees(f"From{spelled} settings").press("hunter2", ENTER)
+    screen.choose(f"fr{spelled}ee").sees(f"Pl{spelled}an: fr{spelled}ee")
     assert screen.style_of("Warning: This form asks for a secret (api_key)").fg == "red"
     assert not any(text in screen.raw for text in ("\x1b]", "\x1b[2J", "hunter2"))
 

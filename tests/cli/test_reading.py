@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mcp_types import Tool
 
 from longcall.cli.arguments import read_arguments
-from longcall.cli.handles import KEEP_SECONDS, Origin, SavedHandle, find_handle, saved_handles, short_id
+from longcall.cli.handles import KEEP_SECONDS, LOST, Origin, SavedHandle, find_handle, saved_handles, short_id
 from longcall.cli.links import inspect_link
 from longcall.cli.targets import resolve, resolve_saved
 from longcall.client import HttpServer, StdioServer
@@ -50,6 +50,7 @@ TOOL = Tool(name="t", input_schema={"type": "object", "properties": FIELDS, "$de
         (["tags=null", "size=s"], {"tags": None, "size": "S"}),
         (["size=2", "any=[1]"], {"size": 2, "any": [1]}),
         (['{"count": 1, "label": "x"}', 'either:="7"', "count=2"], {"count": 2, "label": "x", "either": "7"}),
+        (["count:=2", '{"count": 1}'], {"count": 2}),
     ],
 )
 def test_arguments_are_typed_by_the_schema(words: list[str], arguments: dict) -> None:
@@ -67,9 +68,13 @@ def test_arguments_are_typed_by_the_schema(words: list[str], arguments: dict) ->
         (["lable=x"], "Did you mean label?"),
         (["count"], "not name=value"),
         (["count=1", "count=2"], "more than once"),
+        (["count:=1", "count:=2"], "more than once"),
+        (["tags=a", 'tags:=["b"]'], "more than once"),
+        (['tags:=["b"]', "tags=a"], "more than once"),
         (["tags=[a"], "a list in JSON"),
         (["{oops}"], "line 1, column 2"),
         (["@absent.json"], "Cannot read absent.json"),
+        (["@~nobody-at-all/a.json"], "no home folder"),
     ],
 )
 def test_bad_arguments_are_named(words: list[str], message: str) -> None:
@@ -123,6 +128,13 @@ def test_handles_by_prefix(capsys: pytest.CaptureFixture) -> None:
     for prefix, words in [("abc", "fits 2 tasks"), ("z", "No task"), ("", "No task"), ("ab", "Choose one")]:
         with pytest.raises(ConfigurationError, match=words):
             find_handle(prefix, None)
+
+
+def test_a_saved_end_is_final() -> None:
+    (handle := SavedHandle("a", "t", Origin("here", "/", "1"), status="completed")).save()
+    handle.note("working")  # all that `attach` knows until the server replies
+    handle.note(LOST, delivered=True)
+    assert [(each.status, each.delivered) for each in saved_handles()] == [("completed", True)]
 
 
 @given(st.text(st.characters() | st.sampled_from("\x1b[]0;m\x07\x9b\\\r\u202e")))

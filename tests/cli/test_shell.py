@@ -37,6 +37,7 @@ def test_a_form_waits_until_the_line_is_finished(terminal, puppet: Puppet) -> No
 def test_only_a_resumed_shell_picks_up_tasks(terminal, puppet: Puppet, private_state_folder: Path) -> None:
     first = terminal("shell", puppet.url).enter("work note=one").sees("Started work task-1")
     first.enter("work api_key=hunter2").sees("Started work task-2")
+    first.enter('wrok {"api_key" : "hunter2"}').sees("Did you mean work?")
     shell_id = re.search(r"shell (\w{6})", first.text)[1]
     assert terminal("shell", puppet.url, "--resume").sees("open in another terminal").exit_code() == 2
     puppet.finish("early", "task-2")

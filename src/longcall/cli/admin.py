@@ -169,7 +169,7 @@ async def _too_late(found: Found, key: str) -> LongcallError:
 
 
 def _confirm(question: str) -> None:
-    typer.confirm(output.one_line(question), abort=True, err=True)
+    typer.confirm(output.visible_line(question), abort=True, err=True)
 
 
 async def _report(found: Found, as_json: bool, text: str) -> None:

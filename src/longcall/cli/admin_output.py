@@ -27,13 +27,13 @@ def note(text: str) -> None:
     print(visible(text), file=sys.stderr)
 
 
-def one_line(text: str) -> str:
+def visible_line(text: str) -> str:
     return " ".join(visible(text).split())
 
 
 def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """One line a row, for grep."""
-    lines = [[one_line(cell) for cell in row] for row in (heads, *rows) if row] if rows else []
+    lines = [[visible_line(cell) for cell in row] for row in (heads, *rows) if row] if rows else []
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
@@ -117,9 +117,9 @@ def question_text(task_id: str, question: Question) -> str:
     if question.page:
         lines.append("Its owner opens the page from their client or the console's inbox.")
     elif mode == "url":
-        lines += [one_line(params["url"]), command]
+        lines += [visible_line(params["url"]), command]
     elif form := form_of(question):
-        lines += [f"  {one_line(each.name)}: {one_line(_wanted(each))}" for each in form.controls]
+        lines += [f"  {visible_line(each.name)}: {visible_line(_wanted(each))}" for each in form.controls]
         lines.append(f"{command} {'ok=' if form.is_confirmation else 'NAME=VALUE ...'}")  # pasted as it is, it fails
     return "\n".join(lines)
 

@@ -10,6 +10,7 @@ from typing import Any
 from mcp_types import Tool
 
 from longcall.core.errors import ConfigurationError
+from longcall.core.home import expanded
 from longcall.core.protocol import Json
 from longcall.core.typed_values import alternatives, read_json, read_value
 
@@ -32,6 +33,7 @@ def read_arguments(tool: Tool, words: Sequence[str]) -> Json:
     """Takes `name=value`, `name:=JSON`, a JSON object, and `@FILE` or `@-` that holds one. Pairs win over objects."""
     schema = tool.input_schema
     arguments: Json = {}
+    exact: Json = {}
     typed: dict[str, list[str]] = {}
     fields = schema.get("properties", {})
     for word in words:
@@ -40,10 +42,13 @@ def read_arguments(tool: Tool, words: Sequence[str]) -> Json:
             arguments |= _object(word)
         elif not equals or not name:
             raise ConfigurationError(f"{word!r} is not name=value. Put a value with spaces in quotes.")
-        elif name.endswith(":"):
-            arguments[name[:-1]] = _json(text, name[:-1])
+        elif (bare := name.removesuffix(":")) in exact or (bare != name and bare in typed):
+            raise ConfigurationError(f"{bare} was given more than once.")
+        elif bare != name:
+            exact[bare] = _json(text, bare)
         else:
             typed.setdefault(name, []).append(text)
+    arguments |= exact
     # A server would ignore a misspelt name, and run the tool with that argument's default.
     if "properties" in schema and not schema.get("additionalProperties") and "patternProperties" not in schema:
         for name in (*arguments, *typed):
@@ -83,7 +88,7 @@ def _object(word: str) -> Json:
     content: str | bytes = word
     if word.startswith("@"):
         try:
-            content = sys.stdin.buffer.read() if word == "@-" else Path(word[1:]).expanduser().read_bytes()
+            content = sys.stdin.buffer.read() if word == "@-" else expanded(Path(word[1:])).read_bytes()
         except OSError as error:
             raise ConfigurationError(f"Cannot read {word[1:]}: {error.strerror}.") from error
     source = word[1:] if word.startswith("@") else "the arguments"

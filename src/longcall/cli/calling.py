@@ -1,20 +1,23 @@
-"""`longcall call` and `longcall attach`."""
+"""`longcall call`, `attach` and `cancel`."""
 
 import shlex
 from collections.abc import Sequence
 
 import anyio
+from mcp.shared.exceptions import MCPError
 
 from longcall.cli.arguments import find_tool, read_arguments
 from longcall.cli.desk import Desk
 from longcall.cli.exit_codes import ExitCode
-from longcall.cli.foreground import Foreground
+from longcall.cli.foreground import Foreground, request_cancel
 from longcall.cli.handles import SavedHandle
 from longcall.cli.outcomes import Outcome
 from longcall.cli.running import report
 from longcall.cli.screen import styled
-from longcall.client import Task
+from longcall.client import Task, TaskLost
 from longcall.core.plaintext import one_line
+
+STOP_SECONDS = 10
 
 
 async def call(desk: Desk, tool_name: str, words: Sequence[str], *, detach: bool, as_json: bool) -> ExitCode:
@@ -39,6 +42,34 @@ async def attach(desk: Desk, handle: SavedHandle, *, as_json: bool) -> ExitCode:
     async with desk.client:
         task = desk.attach(handle)
         return await _finish(desk, task, stayed=await _wait(desk, task), as_json=as_json)
+
+
+async def cancel(desk: Desk, handle: SavedHandle) -> ExitCode:
+    async with desk.client:
+        task = desk.attach(handle)
+        try:
+            if not await request_cancel(desk, task):
+                return ExitCode.NO_OUTCOME
+        except (TaskLost, MCPError):
+            # Some servers refuse to cancel a task that has ended. Its state tells whether that was why.
+            with anyio.move_on_after(STOP_SECONDS):
+                await task.wait()
+            if not task.state.ended:
+                raise
+        with anyio.move_on_after(STOP_SECONDS):
+            await task.wait()
+        outcome = await Outcome.of(task) if task.done else None
+        desk.note(task, outcome)
+        name, detail = f"Task {desk.short_id(task)}", task.state.status_message or ""
+        if outcome and outcome.error and not task.state.ended:
+            raise outcome.error
+        if task.status == "cancelled":
+            desk.screen.say(styled(f"{name} is cancelled. ", (detail, "dim")))
+        elif task.done:
+            desk.screen.say(styled((f"{name} had already {task.status}, so nothing was cancelled.", "yellow")))
+        else:
+            desk.screen.say(styled(f"{name} was asked to stop, and has not yet. ", (detail, "dim")))
+        return ExitCode.OK
 
 
 async def _wait(desk: Desk, task: Task, *, until_handle: bool = False) -> bool:

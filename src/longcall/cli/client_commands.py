@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from longcall.cli.exit_codes import ExitCode
+
 if TYPE_CHECKING:
-    from longcall.cli.exit_codes import ExitCode
     from longcall.cli.screen import Screen
 
 commands = typer.Typer()
@@ -98,9 +99,18 @@ def tasks(
         print("[]" if as_json else "No tasks. `longcall call` starts one.")
         return
     from longcall.cli.listing import list_tasks
+
+    if offline or not (unfinished := [handle for handle in handles if not handle.ended]):
+        list_tasks(handles, {}, as_json=as_json)
+        return
+    from longcall.cli.refreshing import refresh
     from longcall.cli.running import run
 
-    run(lambda screen: list_tasks(screen, handles, refresh=not offline, as_json=as_json))
+    async def command(screen: "Screen") -> ExitCode:
+        list_tasks(handles, await refresh(screen, unfinished), as_json=as_json)
+        return ExitCode.OK
+
+    run(command)
 
 
 @commands.command(context_settings=ID_MAY_START_WITH_A_DASH)
@@ -124,7 +134,7 @@ def attach(
     from longcall.cli.running import run
     from longcall.cli.targets import find_task
 
-    async def command(screen: "Screen") -> "ExitCode":
+    async def command(screen: "Screen") -> ExitCode:
         await inherit_handle(task_id)
         handle, target = find_task(task_id, server, config, header or ())
         desk = Desk(screen, target, Timeouts(connect_timeout), leave=leave)
@@ -142,14 +152,14 @@ def cancel(
     connect_timeout: ConnectTimeout = 30,
 ) -> None:
     """Ask a task's server to stop it."""
-    from longcall.cli import listing
+    from longcall.cli import calling
     from longcall.cli.desk import Desk, Timeouts
     from longcall.cli.running import run
     from longcall.cli.targets import find_task
 
-    async def command(screen: "Screen") -> "ExitCode":
+    async def command(screen: "Screen") -> ExitCode:
         handle, target = find_task(task_id, server, config, header or ())
-        return await listing.cancel(Desk(screen, target, Timeouts(connect_timeout), asks=False), handle)
+        return await calling.cancel(Desk(screen, target, Timeouts(connect_timeout), asks=False), handle)
 
     run(command)
 
@@ -176,7 +186,7 @@ def shell(
     from longcall.cli.targets import resolve
     from longcall.core.errors import ConfigurationError
 
-    async def command(screen: "Screen") -> "ExitCode":
+    async def command(screen: "Screen") -> ExitCode:
         if not screen.attended:
             raise ConfigurationError("The shell needs a terminal. In a script, use `longcall call`.")
         target = resolve(server, config, header or ())

@@ -1,7 +1,6 @@
 """Where a command meets a server: the connection, the saved handles, and the person who may be asked."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import httpx2
@@ -98,10 +97,9 @@ class Desk:
         return one_line(short_id(task.id, self._known_ids | {each.id for each in self._handles}))
 
     def note(self, task: Task, outcome: Outcome | None = None, *, delivered: bool = False) -> None:
-        """Keeps the saved status in step. It is only a cache, so a full disk must not cost the result."""
+        """Keeps the saved status in step."""
         if handle := self._handles.get(task):
-            with suppress(OSError, ConfigurationError):
-                handle.note((outcome and outcome.status) or task.status, delivered=delivered)
+            handle.note((outcome and outcome.status) or task.status, delivered=delivered)
 
     def _save(self, task: Task) -> None:
         self._handles[task] = SavedHandle(task.id, task.tool, self.target.origin, self._shell)

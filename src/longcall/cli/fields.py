@@ -4,6 +4,7 @@ from typing import Any
 
 from longcall.cli.screen import Screen
 from longcall.cli.widgets import choose, heading, tick, type_in
+from longcall.console.wording import visible
 from longcall.core.forms import field_problem
 from longcall.core.plaintext import one_line, plain
 from longcall.core.protocol import Json
@@ -28,7 +29,7 @@ class Field:
         indirect = len(options) == 1 and ("$ref" in given or "anyOf" in given)
         own = {key: value for key, value in given.items() if key not in ("$ref", "anyOf")}
         self.schema: Json = options[0] | own if indirect else given
-        self.name, self.title = name, one_line(self.schema.get("title") or name)
+        self.name, self.title = name, _spelled_out(self.schema.get("title") or name)
         self.required = name in form.get("required", ())
         self.hidden = secret_field("", {"properties": {name: self.schema}}) is not None
         self.several = self.schema.get("type") == "array"
@@ -52,13 +53,13 @@ class Field:
             return "********"
         values = self.value if self.several else [self.value]
         labels = [next((label for each, label in self.choices if each == value), as_typed(value)) for value in values]
-        return one_line(", ".join(labels)) or "(empty)"
+        return _spelled_out(", ".join(labels)) or "(empty)"
 
     async def ask(self, screen: Screen) -> None:
         header = heading(self.title, self._rules())
-        if description := one_line(self.schema.get("description", "")):
+        if description := _spelled_out(self.schema.get("description", "")):
             header.append(("", f"  {description}\n"))
-        values, labels = [value for value, _ in self.choices], [label for _, label in self.choices]
+        values, labels = [value for value, _ in self.choices], [_spelled_out(label) for _, label in self.choices]
         if not self.choices:
             start = "" if self.value is None else plain(as_typed(self.value))
             self.value = self._read(await type_in(screen, header, start, self._problem_with_text, hidden=self.hidden))
@@ -110,3 +111,7 @@ class Field:
                 side, bound = ("least", low) if high is None else ("most", high)
                 rules.append(f"at {side} {bound}{unit.removesuffix('s') if bound == 1 else unit}")
         return ", ".join(rules if self.required else [*rules, "optional"])
+
+
+def _spelled_out(text: object) -> str:
+    return one_line(visible(str(text)))

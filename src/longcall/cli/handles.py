@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class Origin:
     header_names: list[str] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False)
 class SavedHandle:
     task_id: str
     tool: str
@@ -64,9 +65,12 @@ class SavedHandle:
         draft.replace(self.path)
 
     def note(self, status: str, *, delivered: bool = False) -> None:
-        if status != self.status or delivered > self.delivered:
-            self.status, self.delivered, self.changed_at = status, self.delivered or delivered, time.time()
-            self.save()
+        """An end is final. The saved status is only a cache, so a full disk must not cost the result."""
+        status, delivered = self.status if self.ended else status, self.delivered or delivered
+        if (status, delivered) != (self.status, self.delivered):
+            self.status, self.delivered, self.changed_at = status, delivered, time.time()
+            with suppress(OSError, ConfigurationError):
+                self.save()
 
 
 def client_folder(name: str) -> Path:

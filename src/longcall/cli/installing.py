@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +39,9 @@ def plan(
     else:
         suggested, entry = f"{wrap}-tasks", install_entries.wrapping(wrap, file, start, confirm)
     name = name or _NOT_IN_A_NAME.sub("-", suggested).strip("-") or "server"
-    warning = f"The entry {wrap!r} stays, and asks nobody. To replace it, add: --name {wrap!r} --replace"
+    warning = (
+        f"The entry {wrap!r} stays, and asks nobody. To replace it, add: --name {shlex.quote(wrap or '')} --replace"
+    )
     return Change(file, name, entry, warning if confirm and name != wrap else "")
 
 

@@ -14,6 +14,7 @@ from longcall.cli.fields import Field
 from longcall.cli.links import inspect_link, open_in_browser
 from longcall.cli.screen import Screen, styled
 from longcall.cli.widgets import Escaped, choose, heading
+from longcall.console.wording import visible
 from longcall.core.sensitive import secret_field
 
 DECLINE, DISMISS = "Decline", "Dismiss without answering"
@@ -116,7 +117,7 @@ class Question:
         lines = [
             styled((self._server, "bold"), " asks", (f" · {self._about}" if self._about else "", "dim")),
             Text(),
-            styled(self._params.message),
+            styled(visible(self._params.message)),
             *(styled((f"\nWarning: {warning}", "bold red")) for warning in warnings),
         ]
         self._screen.print(Panel(Group(*lines), border_style="red" if warnings else "cyan", expand=False))

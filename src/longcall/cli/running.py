@@ -4,7 +4,6 @@ import logging
 import sys
 import warnings
 from collections.abc import Awaitable, Callable
-from io import TextIOWrapper
 from typing import NoReturn
 
 import anyio
@@ -33,8 +32,6 @@ def run(command: Callable[[Screen], Awaitable[ExitCode]], *, as_json: bool = Fal
 
     # The SDK logs what it cannot parse, a server's escape codes included. What matters arrives as an error.
     logging.getLogger().addHandler(logging.NullHandler())
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a narrow locale must not cost the result
     try:
         sys.exit(anyio.run(main))
     except KeyboardInterrupt:

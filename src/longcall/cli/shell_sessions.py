@@ -1,5 +1,6 @@
 """A shell's identity: the id that its handles carry, its history, and a lock that keeps it to one terminal."""
 
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -61,4 +62,4 @@ def _earlier(folder: Path, chosen: str | None, origin: Origin) -> Path:
 
 def _as_pairs(line: str) -> str:
     """Spells `name:=…` and JSON's `"name": …` as `name=…`."""
-    return line.replace(":=", "=").replace('":', "=").translate(str.maketrans("\"'{,", "    "))
+    return re.sub(r':=|"\s*:', "=", line).translate(str.maketrans("\"'{,", "    "))

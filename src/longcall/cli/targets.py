@@ -15,7 +15,7 @@ from longcall.client.mcp_json import nearest_file
 from longcall.client.servers import Server
 from longcall.core.errors import ConfigurationError
 
-_PASSING = {"_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES"}
+_SET_BY_THE_SHELL = {"_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _unchanged(target: Target, origin: Origin) -> Target:
 
 
 def _inherited_environment() -> str:
-    lasting = {name: value for name, value in os.environ.items() if name not in _PASSING}
+    lasting = {name: value for name, value in os.environ.items() if name not in _SET_BY_THE_SHELL}
     return StdioServer("", env=lasting, cwd=Path(os.sep)).fingerprint
 
 

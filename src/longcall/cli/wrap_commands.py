@@ -1,6 +1,5 @@
 """The command that stands in front of another server."""
 
-import sys
 from typing import Annotated, Literal
 
 import typer
@@ -12,13 +11,10 @@ commands = typer.Typer()
 
 def hand_over() -> None:
     """Lets a stdio server outlive its client. It goes first, while this process is still small and has one thread."""
-    from longcall.core.errors import ConfigurationError
     from longcall.server import stdio_launcher
 
-    try:
+    with clear_errors():
         stdio_launcher.hand_over()
-    except ConfigurationError as error:
-        sys.exit(f"Error: {error}")
 
 
 @commands.command()
@@ -56,6 +52,7 @@ def wrap(
     with clear_errors():
         rules = Rules.parse(confirm or (), isolate or (), inline_seconds or ())
         serving.start_logging()
+        wrap_target.keep_its_address_out_of_logs()
         gateway = Gateway(wrap_target.server_of(target, header or ()), rules, era=era)
         serving.configure(gateway, store, None, allowed_hosts=allowed_host or (), allow_anonymous=allow_anonymous)
         if port is None:

@@ -12,9 +12,12 @@ from longcall.core.errors import ConfigurationError
 _VARIABLE = re.compile(r"\$\{(\w+)\}|^env:(\w+)$")  # MCP clients fill in the first form before they launch us
 
 
-def server_of(words: Sequence[str], headers: Sequence[str]) -> Server:
+def keep_its_address_out_of_logs() -> None:
     for name in ("httpx2", "mcp.client"):  # they log each request with its address, which may hold a key
         logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def server_of(words: Sequence[str], headers: Sequence[str]) -> Server:
     first, *rest = words
     if not re.match(r"\w+://", first):
         if re.match(r"[\w.-]+:\d+(/|$)", first):

@@ -1,23 +1,18 @@
 """Follows many tasks from one client, and measures how soon it sees each pushed result.
 
-    python benchmarks/client_push.py [--tasks 1000] [--rate 100] [--stdio]
+    python -m benchmarks.client_push [--tasks 1000] [--rate 100] [--stdio]
 
-This file is also the server. All tasks are live at once; they are then let go at `--rate` a second. Each returns the
-time at which its body ended, so a delay covers the store's commit, the notification and the client.
+This file is also the server. All tasks are live at once; they are then let go at `--rate` a second, or with `inf`
+together. Each returns the time at which its body ended, so a delay covers the commit, the notification and the client.
 """
 
 import argparse
 import asyncio
 import os
-import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from longcall import TaskServer
@@ -39,23 +34,6 @@ async def begin() -> None:
     began.set()
 
 
-@contextmanager
-def on_http() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "longcall", "serve", __file__, "--port", str(port)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            while process.poll() is None:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/mcp"
-        finally:
-            process.kill()
-
-
 async def measure(target: str | StdioServer, count: int, rate: float) -> None:
     requests: Counter[str] = Counter()
 
@@ -73,11 +51,13 @@ async def measure(target: str | StdioServer, count: int, rate: float) -> None:
         await asyncio.sleep(5)
         print(f"waiting on them takes {(time.process_time() - cpu) / 5:.1%} of a core")
 
+        cpu = time.process_time()
         await client.call("begin")
         delays = []
         async for task in client.as_completed():
             seen_at = time.time()
             delays.append((seen_at - (await task.result()).structured_content["result"]) * 1000)
+        print(f"each result takes {(time.process_time() - cpu) / count * 1000:.2f} ms of the client's CPU")
     cuts = statistics.quantiles(delays, n=100, method="inclusive")
     print(f"{len(delays):,} results after: median {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms, most {max(delays):.1f} ms")
     print(f"within 50 ms: {sum(delay <= 50 for delay in delays):,}")
@@ -90,11 +70,15 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=100, help="tasks that end each second")
     parser.add_argument("--stdio", action="store_true")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ.update(LONGCALL_HOME=folder, LONGCALL_STORE=f"sqlite:///{folder}/tasks.db")
-        piped = nullcontext(StdioServer.for_python_file(Path(__file__), Path(folder)))
-        with piped if options.stdio else on_http() as target:
-            asyncio.run(measure(target, options.tasks, options.rate))
+    if options.stdio:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            os.environ.update(LONGCALL_HOME=folder, LONGCALL_STORE=f"sqlite:///{folder}/tasks.db")
+            asyncio.run(measure(StdioServer.for_python_file(Path(__file__), Path(folder)), options.tasks, options.rate))
+        return
+    from benchmarks.launch import LONGCALL, launched  # not at the top: the server runs this file from another folder
+
+    with launched(*LONGCALL, "serve", __file__, "--port", "PORT", LONGCALL_STORE="sqlite:///tasks.db") as served:
+        asyncio.run(measure(f"http://127.0.0.1:{served.port}/mcp", options.tasks, options.rate))
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ class Refusal(Exception):
 class Puppet:
     """Each call becomes a task named `task-N`, whose state the test then sets."""
 
-    def __init__(self, *, push: bool = False, name: str = "puppet", poll_ms: int = 250) -> None:
-        self.push, self.name, self.poll_ms = push, name, poll_ms
+    def __init__(self) -> None:
+        self.push, self.poll_ms = False, 250
         self.tasks: dict[str, Json] = {}
         self.requests: list[tuple[str, Json, Json]] = []
         self.pages_fetched: list[str] = []
@@ -79,7 +79,7 @@ class Puppet:
             return self.overrides[method](params)
         caching = {"ttlMs": 0, "cacheScope": "private"}
         if method == "server/discover":
-            info = {"io.modelcontextprotocol/serverInfo": {"name": self.name, "version": "1"}}
+            info = {"io.modelcontextprotocol/serverInfo": {"name": "puppet", "version": "1"}}
             return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "_meta": info, **caching}
         if method == "tools/list":
             return {"tools": [{"name": "work", "inputSchema": {"type": "object"}}], **caching}

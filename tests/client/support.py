@@ -1,6 +1,5 @@
 """Fixtures and helpers that the tests of the library and of the commands share."""
 
-import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ import pytest
 from mcp_types import CallToolResult, ElicitResult
 
 from tests.client.puppet import Puppet
-from tests.support.process import free_port
+from tests.support.process import free_port, listens
 from tests.support.wire import eventually
 
 SERVERS = Path(__file__).parent / "servers"
@@ -53,8 +52,7 @@ def listening(file: Path, *arguments: str) -> Iterator[str]:
 
     def answers() -> bool:
         assert process.poll() is None, f"{file.name} exited"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        return listens(port)
 
     try:
         eventually(answers)

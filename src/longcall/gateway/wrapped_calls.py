@@ -176,14 +176,13 @@ class WrappedCalls:
                     flight.questions.popleft()[1].set_exception(refusal)
             return None
 
-        def cancel_if_unclaimed(_: object = None) -> None:
-            if self.tools.release(state):  # the task was stopped before its code began
-                flight.outcome.cancel()
+        def cancel_if_unclaimed(change: lifecycle.Change) -> None:
+            if change.task.end or change.task.worker != task.worker:
+                unwatch()
+                if self.tools.release(state):  # the task was stopped before its code began
+                    flight.outcome.cancel()
 
-        if jobs := [job for run, job in self.service().worker.runs.items() if run.task.id == task.id]:
-            jobs[0].add_done_callback(cancel_if_unclaimed)
-        else:
-            cancel_if_unclaimed()
+        unwatch = self.service().ledger.watch(task, cancel_if_unclaimed)
         return task
 
     async def _store(self, call: _Incoming, state: str | None) -> Task:

@@ -125,3 +125,8 @@ def test_a_client_is_shown_only_what_it_declared(declared, shown):
 def test_what_no_client_may_be_sent_is_refused_with_the_cause(refused, cause):
     with pytest.raises(QuestionRefused, match=cause):
         check_request(refused, max_url_chars=100)
+
+
+@pytest.mark.parametrize("field", [{"type": "string", "pattern": r"^\p{L}+$"}, {"type": "text"}])
+def test_a_rule_that_only_another_server_understands_is_left_for_it_to_judge(field):
+    assert form_problem({"properties": {"name": field}}, {"name": "Zoë"}) is None

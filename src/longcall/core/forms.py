@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema.exceptions import UnknownType
 from referencing import Registry
 
 from longcall.core.protocol import Json
@@ -97,7 +98,10 @@ def field_problem(field: Json, value: object) -> str | None:
         return "must be a finite number"
     if isinstance(value, str) and value.encode(errors="replace").decode() != value:
         return "must be text in UTF-8"
-    error = next(_validator(json.dumps(field)).iter_errors(value), None)
+    try:
+        error = next(_validator(json.dumps(field)).iter_errors(value), None)
+    except (re.error, UnknownType):  # another server's form, such as with a JavaScript pattern: that server judges
+        return None
     return None if error is None else _explain(error)
 
 

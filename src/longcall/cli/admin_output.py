@@ -11,7 +11,7 @@ from longcall.console.catalog import Found
 from longcall.console.details import Details
 from longcall.console.forms import Control, form_of
 from longcall.console.timeline import Row
-from longcall.console.wording import visible
+from longcall.core.plaintext import visible
 from longcall.core.protocol import Json
 from longcall.core.questions import mode_of
 from longcall.core.status import clip, timestamp

@@ -4,9 +4,8 @@ from typing import Any
 
 from longcall.cli.screen import Screen
 from longcall.cli.widgets import choose, heading, tick, type_in
-from longcall.console.wording import visible
 from longcall.core.forms import field_problem
-from longcall.core.plaintext import one_line, plain
+from longcall.core.plaintext import one_line, plain, visible
 from longcall.core.protocol import Json
 from longcall.core.sensitive import secret_field
 from longcall.core.typed_values import alternatives, as_typed, choices, read_value

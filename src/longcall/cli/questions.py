@@ -14,7 +14,7 @@ from longcall.cli.fields import Field
 from longcall.cli.links import inspect_link, open_in_browser
 from longcall.cli.screen import Screen, styled
 from longcall.cli.widgets import Escaped, choose, heading
-from longcall.console.wording import visible
+from longcall.core.plaintext import visible
 from longcall.core.sensitive import secret_field
 
 DECLINE, DISMISS = "Decline", "Dismiss without answering"

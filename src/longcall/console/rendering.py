@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from longcall.console import wording
 from longcall.core.digest import digest
+from longcall.core.plaintext import visible
 from longcall.core.status import timestamp
 
 FOLDER = Path(__file__).parent
@@ -33,7 +34,7 @@ def argument_rows(text: str, limit: int) -> list[tuple[str, str]]:
 
 
 def _as_text(value: object) -> object:
-    return wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @cache

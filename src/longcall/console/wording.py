@@ -1,8 +1,6 @@
 """Stored facts in words, for the pages and for `longcall admin` alike."""
 
 import json
-import re
-import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -32,18 +30,6 @@ _PLACES = {
     "admin": "with longcall admin",
 }
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-_SHOWN_AS_IS = "\n\t\u200c\u200d"  # emoji and several scripts need the joiners
-_NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
-
-
-def visible(text: str) -> str:
-    """Spells out what is invisible, steers a terminal or reorders text. Dropping it would hide what is approved."""
-    return _NOT_PLAIN_ASCII.sub(_spelled, text.replace("\r\n", "\n"))
-
-
-def _spelled(match: re.Match[str]) -> str:
-    is_unseen = unicodedata.category(match[0]) in ("Cc", "Cf", "Cs", "Zl", "Zp") and match[0] not in _SHOWN_AS_IS
-    return ascii(match[0])[1:-1] if is_unseen else match[0]
 
 
 def duration(seconds: float) -> str:

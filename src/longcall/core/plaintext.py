@@ -1,6 +1,7 @@
 """Makes a server's text safe to print: it may fill the terminal with characters, and never steer it."""
 
 import re
+import unicodedata
 
 _STEERING = re.compile(
     r"""
@@ -13,6 +14,8 @@ _STEERING = re.compile(
     """,
     re.VERBOSE,
 )
+_SHOWN_AS_IS = "\n\t\u200c\u200d"  # emoji and several scripts need the joiners
+_NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
 
 
 def plain(text: object) -> str:
@@ -21,3 +24,13 @@ def plain(text: object) -> str:
 
 def one_line(text: object) -> str:
     return " ".join(plain(text).split())
+
+
+def visible(text: str) -> str:
+    """Spells out what is invisible, steers a terminal or reorders text. Dropping it would hide what is approved."""
+    return _NOT_PLAIN_ASCII.sub(_spelled, text.replace("\r\n", "\n"))
+
+
+def _spelled(match: re.Match[str]) -> str:
+    is_unseen = unicodedata.category(match[0]) in ("Cc", "Cf", "Cs", "Zl", "Zp") and match[0] not in _SHOWN_AS_IS
+    return ascii(match[0])[1:-1] if is_unseen else match[0]

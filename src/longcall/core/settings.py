@@ -9,6 +9,8 @@ from longcall.core.errors import ConfigurationError
 
 MIB = 1024 * 1024
 LONGEST_SECONDS = 100 * 365 * 24 * 3600
+NOT_FOR_CHILDREN = ("LONGCALL_KEY", "LONGCALL_STORE", "LONGCALL_DISPATCH")
+"""A server's own variables, with its credentials, which no program that it starts inherits."""
 _MAY_BE_ZERO = {"hold_seconds", "join_seconds", "linger_seconds", "drain_seconds", "retry_seconds"}
 
 

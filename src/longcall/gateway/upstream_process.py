@@ -16,13 +16,13 @@ from mcp.client import stdio as sdk
 from mcp.shared.message import SessionMessage
 
 from longcall.client.servers import StdioServer
+from longcall.core.settings import NOT_FOR_CHILDREN
 from longcall.runtime.background import log
 
 LAST_LINES = 12
 LINE_CHARS = 400
 EXIT_POLL_SECONDS = 0.2
 LAST_WORDS_SECONDS = 0.5
-_NOT_INHERITED = ("LONGCALL_KEY", "LONGCALL_STORE", "LONGCALL_DISPATCH")  # the gateway's own, with its credentials
 
 
 class UpstreamEnded(Exception):
@@ -88,7 +88,7 @@ class ServerProcess:
 
 @asynccontextmanager
 async def process_transport(server: StdioServer) -> AsyncIterator[tuple[ServerProcess, ServerProcess]]:
-    env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED} | dict(server.env)
+    env = {name: value for name, value in os.environ.items() if name not in NOT_FOR_CHILDREN} | dict(server.env)
     command = await sdk._get_executable_command(server.command)
     errors: Any = subprocess.PIPE
     try:

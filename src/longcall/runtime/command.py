@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from longcall.core.errors import ConfigurationError, LongcallError
-from longcall.core.settings import require_number
+from longcall.core.settings import NOT_FOR_CHILDREN, require_number
 from longcall.runtime import command_process
 from longcall.runtime.awaited import must_be_awaited
 from longcall.runtime.command_output import Output
@@ -20,7 +20,6 @@ from longcall.runtime.scope import Scope, current_scope, stopping
 from longcall.runtime.work import call_to_exit
 
 LOG_URI = "longcall://tasks/{task_id}/log"
-_SERVERS_OWN = ("LONGCALL_KEY", "LONGCALL_STORE", "LONGCALL_DISPATCH")
 
 Word = str | os.PathLike[str]
 
@@ -127,7 +126,7 @@ def _words(argv: Sequence[Word] | str, shell: bool) -> list[str]:
 
 
 def _environment(run: Run, changes: Mapping[str, Word | SecretStr | None]) -> dict[str, str]:
-    environment = {"PYTHONUNBUFFERED": "1"} | {name: os.environ[name] for name in os.environ.keys() - _SERVERS_OWN}
+    environment = {"PYTHONUNBUFFERED": "1"} | {name: os.environ[name] for name in os.environ.keys() - NOT_FOR_CHILDREN}
     for name, value in changes.items():
         if not _text("A variable's name", name) or "=" in name:
             raise ConfigurationError("A variable's name cannot be empty or hold '='.")

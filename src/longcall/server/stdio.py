@@ -24,8 +24,8 @@ async def serve(
     server: Server[Any], service: Callable[[], Service], drain: Callable[[], Awaitable[None]], outlive: bool | None
 ) -> None:
     if sys.platform == "win32":
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
         return
     loop, launcher = asyncio.get_running_loop(), stdio_launcher.current()
     connected, terminated = anyio.CancelScope(), asyncio.Event()

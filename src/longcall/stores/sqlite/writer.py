@@ -1,7 +1,8 @@
 """Group commit: all writes that arrive during one fsync share the next.
 
 Statements run on the event loop, where they touch only cached pages and take microseconds. On a thread each would
-queue for the GIL. Only the commit, which waits for the disk, goes to a thread.
+queue for the GIL. Only the commit, which waits for the disk, goes to a thread: unless writes come one at a time and the
+disk is quick, when waking the thread and then the loop would add a third to it.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from longcall.core.errors import StoreUnavailable
 T = TypeVar("T")
 LOCK_RETRY_SECONDS = 0.002
 LOCK_PATIENCE_SECONDS = 5
+QUICK_COMMIT_SECONDS = 0.001
 
 
 class _Write(NamedTuple):
@@ -39,6 +41,7 @@ class Writer:
         self._waiting: list[_Write] = []
         self._active = False
         self._committing = False
+        self._was_alone_and_quick = False
         self._commits: SimpleQueue[tuple[list[_Write], list[Any]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._commit_forever, name="longcall commits", daemon=True)
         self._thread.start()
@@ -74,6 +77,9 @@ class Writer:
                 self._waiting = [write for write in batch if write.submitted_at > oldest]
                 batch = batch[: len(batch) - len(self._waiting)]
             self._settle(batch, error)
+            return
+        if len(batch) == 1 and self._was_alone_and_quick:
+            self._settle(batch, self._commit(results))
         else:
             self._committing = True
             self._commits.put((batch, results))
@@ -81,13 +87,18 @@ class Writer:
     def _commit_forever(self) -> None:
         while commit := self._commits.get():
             batch, results = commit
-            try:
-                self._connection.execute("COMMIT")
-            except sqlite3.Error as error:
-                self._roll_back()
-                self._loop.call_soon_threadsafe(self._settle, batch, error)
-            else:
-                self._loop.call_soon_threadsafe(self._settle, batch, results)
+            self._loop.call_soon_threadsafe(self._settle, batch, self._commit(results))
+
+    def _commit(self, results: list[Any]) -> list[Any] | Exception:
+        began = time.monotonic()
+        try:
+            self._connection.execute("COMMIT")
+        except sqlite3.Error as error:
+            self._roll_back()
+            return error
+        finally:
+            self._was_alone_and_quick = len(results) == 1 and time.monotonic() - began < QUICK_COMMIT_SECONDS
+        return results
 
     def _roll_back(self) -> None:
         with suppress(sqlite3.Error):

@@ -1,6 +1,7 @@
 """`TaskServer`: the one place that wires the store, the runtime and the MCP front door together."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -12,13 +13,13 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, Unpack
 
 import anyio
-import uvicorn
 from mcp.server.lowlevel.server import LifespanResultT
 from mcp.server.mcpserver import MCPServer, RequestStateSecurity
 from starlette.applications import Starlette
 
 from longcall.console.options import SignIn
 from longcall.console.site import ConsoleSite
+from longcall.core.collector import collect_less_often
 from longcall.core.errors import ConfigurationError
 from longcall.core.function_hosts import refuse_what_would_be_lost
 from longcall.core.settings import MIB, Settings
@@ -30,7 +31,7 @@ from longcall.runtime.hooks import QuestionHook
 from longcall.runtime.keys import keys
 from longcall.runtime.service import Service
 from longcall.runtime.tool import TaskTool
-from longcall.server import command_log, exposure, http, large_results, methods, requester, stdio, stdio_launcher
+from longcall.server import command_log, exposure, http, large_results, requester, stdio, stdio_launcher
 from longcall.server.calls import Calls
 from longcall.server.extension import TasksExtension
 from longcall.server.holds import Holds
@@ -39,7 +40,9 @@ from longcall.server.options import TaskOptions, register
 from longcall.server.push import listen_middleware
 from longcall.server.round_state import StateCodec
 from longcall.server.sdk_tool import ServedTool
+from longcall.server.shortcuts import take_shortcuts
 from longcall.server.task_tools import add_task_tools
+from longcall.server.web_server import WebServer
 from longcall.stores import Store, store_at
 from longcall.stores.default import default_path, namesakes
 
@@ -98,7 +101,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         self.site = ConsoleSite(
             self._running, enabled=console, public_url=self.public_url, auth=self.settings.auth, sign_in=sign_in
         )
-        methods.skip_reply_checks(self._lowlevel_server)
+        take_shortcuts(self._lowlevel_server)
         self.middleware.append(partial(listen_middleware, self._running))
         self._lowlevel_server.lifespan = partial(self._lifespan, self._lowlevel_server.lifespan)
         self.resource(large_results.PAGE_URI, name="task_result")(self._read_result_page)
@@ -145,8 +148,7 @@ class TaskServer(MCPServer[LifespanResultT]):
     async def run_worker_async(self) -> None:
         """Runs tasks without serving clients, until SIGTERM or SIGINT."""
         await self._check_start()
-        if not self.site.url:
-            log.warning("LONGCALL_PUBLIC_URL is not set, so callback addresses will last only as long as this worker")
+        self.site.is_worker = True
         stopped = asyncio.Event()
         with suppress(NotImplementedError):
             for number in (signal.SIGTERM, signal.SIGINT):
@@ -165,6 +167,8 @@ class TaskServer(MCPServer[LifespanResultT]):
             raise ValueError(f"Unknown transport: {transport}")
         if transport == "stdio":
             stdio_launcher.hand_over(self._outlive_client)
+        collect_less_often()
+        gc.freeze()  # what start-up loaded stays for good, so the collector need not walk it again and again
 
         async def serve_then_exit() -> None:
             try:
@@ -201,11 +205,7 @@ class TaskServer(MCPServer[LifespanResultT]):
 
     async def _run_uvicorn(self, app: Starlette, *, host: str, port: int) -> None:
         await self._check_start()
-        # No access log: it would be mostly polls. Listen streams never end by themselves, hence the timeout.
-        config = uvicorn.Config(
-            app, host=host, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=1
-        )
-        await http.DrainingServer(config, self._drain).serve()
+        await WebServer(app, host, port, self._drain).serve()
 
     def _guard(self, options: dict[str, Any]) -> str:
         """Fills in an app's Host checks, and returns the address that it is for."""
@@ -250,7 +250,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         service = Service(self.new_store(), self.new_dispatcher(), self._specs, self.task_settings, private=private)
         worker = service.worker
         worker.only_tools, worker.question_hooks = self.only_tools, self._question_hooks
-        worker.site = self.site
+        worker.site, service.presence.site_url = self.site, self.site.lasting_url
         worker.questions_in_console = self._questions_in_console
         return service
 

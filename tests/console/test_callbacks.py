@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.console.support import DESK, EXAMPLES, QUICK, admin_json, console_of, fingerprint, link_of
-from tests.support.process import LONGCALL
+from tests.support.process import LONGCALL, WorkerProcess
 from tests.support.wire import text_of
 
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"
@@ -74,6 +74,22 @@ def test_a_worker_hands_out_the_public_address_and_another_process_takes_the_sec
             assert [text_of(wire.ended(task)) for task in (waiting, asking)] == ["7", fingerprint("hunter2")]
         finally:
             worker.kill()
+
+
+def test_a_worker_without_a_public_url_hands_out_a_servers_address_which_outlasts_it(serve, person, job):
+    front = serve(DESK, "--no-worker", **QUICK)
+    worker = WorkerProcess(DESK, front.folder, env=front.env).start()
+    try:
+        wire = front.wire()
+        wire.says(waiting := wire.start("hook", folder=job.path), "event 'done'")
+        wire.start("log_in", message=f"Notify {job.path}")
+        assert json.loads(job.read("notified"))[2] == console_of(front)
+        worker.kill()
+        person(front).post(job.read("url"), json=7).raise_for_status()
+        worker.start()
+        assert text_of(wire.ended(waiting)) == "7"
+    finally:
+        worker.kill()
 
 
 def test_the_ci_example_hears_back_after_a_restart(serve, person):

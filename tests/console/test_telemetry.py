@@ -2,6 +2,10 @@ import json
 import subprocess
 import sys
 
+from mcp import Client
+
+from longcall import TaskServer
+from longcall.runtime.scope import scope_var
 from tests.console.support import DESK, QUICK
 from tests.support.wire import eventually
 
@@ -37,3 +41,14 @@ def test_health_turns_bad_while_the_server_drains(serve, person, job):
     server.process.terminate()
     eventually(lambda: probe.get(url).status_code == 503)
     assert probe.get(url).json() == {"status": "draining"}
+
+
+async def test_without_a_tracer_the_callers_trace_still_reaches_the_task():
+    server, parent = TaskServer("untraced"), f"00-{'1' * 32}-{'2' * 16}-01"
+
+    @server.task()
+    async def started_by() -> str:
+        return scope_var.get().run.history.call.trace["traceparent"]
+
+    async with Client(server) as client:
+        assert (await client.call_tool("started_by", meta={"traceparent": parent})).content[0].text == parent

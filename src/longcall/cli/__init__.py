@@ -3,8 +3,11 @@
 import sys
 from io import TextIOWrapper
 
+from longcall.core.collector import collect_less_often
+
 
 def main() -> None:
+    collect_less_often()
     from longcall.cli.app import app
 
     if isinstance(sys.stdout, TextIOWrapper):

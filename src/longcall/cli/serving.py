@@ -1,6 +1,5 @@
 """Loads a server from an author's file, and runs it."""
 
-import gc
 import importlib.util
 import logging
 import os
@@ -75,6 +74,5 @@ def run(server: MCPServer[Any], transport: Any, **options: Any) -> None:
     if transport == "worker" and not isinstance(server, TaskServer):
         raise ConfigurationError(_NOT_A_TASK_SERVER)
     logging.getLogger().setLevel(server.settings.log_level)
-    gc.freeze()  # what start-up loaded stays for good, so the collector need not walk it again and again
     with suppress(KeyboardInterrupt):
         server.run(transport, **options)

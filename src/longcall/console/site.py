@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from longcall.console.listener import Listener, mounted
 from longcall.console.options import MOUNT, SignIn, console_url, is_local
 from longcall.core.errors import ConfigurationError, StoreError
-from longcall.runtime.background import log
+from longcall.runtime.background import log, when_available
 from longcall.runtime.hooks import Site
 from longcall.runtime.pages import is_loopback
 from longcall.runtime.service import Service
@@ -39,7 +39,8 @@ class ConsoleSite(Site):
                 raise ConfigurationError("SignIn needs issuer=, since this server has no auth= to take it from.")
             sign_in = replace(sign_in, issuer=str(auth.issuer_url))
         self._running, self._enabled, self._auth, self._sign_in = running, enabled, auth, sign_in
-        self._public = self._bound = ""
+        self._public = self._bound = self._borrowed = ""
+        self.is_worker = False
         self._hosts: Collection[str] = ()
         self._is_exposed = False
         self._listener: Listener | None = None
@@ -48,8 +49,11 @@ class ConsoleSite(Site):
 
     @property
     def url(self) -> str:  # type: ignore[override]
-        own = self._listener.url if self._listener else ""
-        return (self._public or self._bound or own) if self._enabled else ""
+        return self.lasting_url or self._borrowed or (self._listener.url if self._listener else "")
+
+    @property
+    def lasting_url(self) -> str:
+        return (self._public or self._bound) if self._enabled else ""
 
     @property
     def public_hosts(self) -> list[str]:
@@ -74,16 +78,24 @@ class ConsoleSite(Site):
         paths = dict.fromkeys([MOUNT, urlsplit(self._public).path or MOUNT]) if self._enabled else {}
         return [Route("/health", self._health), *(route for path in paths for route in mounted(self._serve, path))]
 
+    async def find_url(self) -> str:
+        if self.is_worker and self._enabled and not self.lasting_url:
+            servers = await when_available(self._running().presence.living)
+            self._borrowed = max((each.site_url for each in servers if each.site_url), default=self._borrowed)
+        return self.url
+
     async def ensure_url(self) -> str:
-        if not self.url and (self._is_exposed or not self._enabled):
+        if not await self.find_url() and (self._is_exposed or not self._enabled):
             await super().ensure_url()
         if not self.url:
+            if self.is_worker:
+                log.warning("No server has told its address, so this worker serves callbacks. Set LONGCALL_PUBLIC_URL")
             self._listen()
         return self.url
 
     async def reopen(self) -> None:
         """Listens again after a restart, if a callback's address from before may still be used."""
-        if self.url or self._is_exposed or not self._enabled or not self._port_file.exists():
+        if self.lasting_url or self._listener or self._is_exposed or not (self._enabled and self._port_file.exists()):
             return
         with suppress(StoreError):
             for state in ("waiting", "running", "queued", "asking", "approval"):

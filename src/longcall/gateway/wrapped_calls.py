@@ -30,7 +30,8 @@ from longcall.gateway.upstream import Upstreams
 from longcall.gateway.wrapped_tools import WrappedTools, upstream_state
 from longcall.runtime import telemetry
 from longcall.runtime.background import log
-from longcall.runtime.service import NewTask, Service
+from longcall.runtime.intake import NewTask
+from longcall.runtime.service import Service
 from longcall.server import requester
 from longcall.server.holds import Holds
 from longcall.server.replies import as_protocol_errors
@@ -206,7 +207,7 @@ class WrappedCalls:
             join_key=call.join_key if is_held else None,
             hold=call.hold if is_held else None,
         )
-        return await service.start(new)
+        return await service.intake.start(new)
 
     async def _reply_with(self, ctx: RequestContext, task: Task, progress_sent: float = -math.inf) -> Json:
         if not requester.follows_tasks(ctx):

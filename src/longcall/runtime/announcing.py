@@ -19,6 +19,8 @@ async def announce(run: Run, asked: Asked) -> float | None:
     earlier = run.history.announced.get(asked.key) or Announced(at=0, key=asked.key, retry_at=0)
     if earlier.retry_at is None or earlier.retry_at > run.now():
         return earlier.retry_at
+    with run.busy():
+        console_url = await run.worker.site.find_url()
     question = OpenQuestion(
         task_id=run.task.id,
         tool=run.task.tool,
@@ -26,7 +28,7 @@ async def announce(run: Run, asked: Asked) -> float | None:
         approvers=asked.audience,
         caller=run.history.call.caller,
         deadline=asked.deadline,
-        console_url=run.worker.site.url,
+        console_url=console_url,
         key=asked.key,
     )
     hooks, done = run.worker.question_hooks, set(earlier.done)

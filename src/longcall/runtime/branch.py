@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import ref
 
 from longcall.core.errors import ConfigurationError, EventTimeout, LimitExceeded, NoAnswer, ReplayMismatch
 from longcall.core.journal import Interrupted, Slot
@@ -34,12 +35,12 @@ class Branch:
     handling: BaseException | None = None
     """The exception that was being handled when it was started."""
     in_finally: bool = False
-    _uses: dict[str, tuple[int, asyncio.Task[Any] | None]] = field(default_factory=dict)
+    _uses: dict[str, tuple[int, ref[asyncio.Task[Any]] | None]] = field(default_factory=dict)
 
     def slot(self, name: str, *, any_task: bool = False) -> Slot:
-        task = asyncio.current_task()
+        task = (current := asyncio.current_task()) and ref(current)  # weak, as its context holds this branch
         count, user = self._uses.get(name, (0, task))
-        if user is not task and not any_task:
+        if user != task and not any_task:
             raise ConfigurationError(
                 f"The {label(name)} is used from two asyncio tasks, so a replay could mix the two up. "
                 "Run concurrent work with flow.gather or flow.map, or give each its own name."

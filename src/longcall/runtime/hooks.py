@@ -13,6 +13,10 @@ class Site:
     url: str = ""
     """The address without a trailing slash, if it is known and served by now."""
 
+    async def find_url(self) -> str:
+        """`url`, or for a worker that of a server on the same store."""
+        return self.url
+
     async def ensure_url(self) -> str:
         """The address, after starting to listen if this server does not yet."""
         raise ConfigurationError("This server has no pages. Give it public_url=, and leave its console on.")

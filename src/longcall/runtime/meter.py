@@ -34,6 +34,10 @@ class Meter:
                 self._timer.cancel()
             self._slots.give_back(self._tool)
 
+    def close(self) -> None:
+        self.pause()
+        self._on_timeout = _do_nothing
+
     def resume_now(self) -> None:
         """Takes a slot, free or not."""
         if self._start():
@@ -52,3 +56,6 @@ class Meter:
         if (limit := self._tool.run_timeout) is not None:
             self._timer = asyncio.get_running_loop().call_later(max(limit - self._spent, 0), self._on_timeout)
         return True
+
+
+def _do_nothing() -> None: ...

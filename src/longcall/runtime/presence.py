@@ -24,6 +24,7 @@ class Presence:
         self._short_lived = short_lived
         self.id = secrets.token_hex(8)
         self.home = self.id if private else ""
+        self.site_url = ""
         self._store, self._lease_seconds = store, lease_seconds
         self._leaving = threading.Event()
         self._overdue: dict[str, tuple[float, float]] = {}
@@ -90,7 +91,8 @@ class Presence:
         return time.monotonic() - self._beaten_at < self._lease_seconds / 2
 
     def _beat(self) -> None:
-        self._store.beat(WorkerRecord(self.id, self.home, os.getpid(), self._store.now() + self._lease_seconds))
+        expires_at = self._store.now() + self._lease_seconds
+        self._store.beat(WorkerRecord(self.id, self.home, os.getpid(), expires_at, self.site_url))
         if not self._is_steady():
             self._steady_since = time.monotonic()
         self._beaten_at = time.monotonic()

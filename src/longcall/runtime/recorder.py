@@ -78,6 +78,7 @@ class Recorder:
     def close(self) -> None:
         self._closed = True
         self._unwatch()
+        del self._unwatch, self._on_change
         for pending in (self._report_timer, self._reader):
             if pending:
                 pending.cancel()

@@ -42,7 +42,7 @@ class Run:
         self.history, self.secrets = self.recorder.history, self.recorder.secrets
         self.replay_order = ReplayOrder(self.history)
         self.waits = Waits(self.now)
-        self.scope = Scope(self)
+        self._scope = Scope(self)
         self.can_park = tool.is_workflow
         self.draining = False
         self.was_interrupted = False
@@ -80,12 +80,10 @@ class Run:
     ) -> None:
         try:
             await self.recorder.load(entries)
-            if entries:  # a new task: its handle leaves first, in case the tool's code begins by blocking the loop
-                await asyncio.sleep(0)
             if self.task.lease > 1:
                 self.recorder.update_report(activity="")
             self.recheck()
-            scope_var.set(self.scope)
+            scope_var.set(self._scope)
             root = self._loop.create_task(self._run_body(body))
             fate = await self._fate
             await self._unwind(root)
@@ -93,8 +91,11 @@ class Run:
                 with suppress(LeaseLost, UnknownTask):
                     await self.recorder.write(then=fate)
         finally:
+            # With no cycle left, its arguments and result are freed now, and not at the collector's next round.
             self.recorder.close()
-            self.meter.pause()
+            self.meter.close()
+            self.branches.clear()
+            del self._scope
 
     def seal(self, fate: Transition | None) -> None:
         if not self.sealed:
@@ -242,13 +243,13 @@ class Run:
 
     async def _unwind(self, root: asyncio.Task[None]) -> None:
         while pending := {task for task in (root, *self.in_operation) if not task.done()}:
-            self.scope.stopping = True
+            self._scope.stopping = True
             for task in pending:
                 task.cancel()
             await asyncio.wait(pending, timeout=RECANCEL_SECONDS)
 
     def _interrupt(self) -> None:
-        self.scope.stopping = True
+        self._scope.stopping = True
         self._stop_lingering()
         self._cleanup_deadline = self._loop.call_later(self.settings.cleanup_seconds, self._give_up_cleanup)
         # A replay must first get back to where the work stood; its next new operation raises by itself.

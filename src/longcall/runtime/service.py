@@ -1,37 +1,28 @@
 """What every front door calls. All of it checks the owner, and returns only once its change is durable."""
 
-import asyncio
 import re
-import secrets
-import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from longcall.core import lifecycle
 from longcall.core.errors import (
-    CallConflict,
     ConfigurationError,
-    LimitExceeded,
     StoreUnavailable,
     UnknownTask,
-    WriteInDoubt,
 )
-from longcall.core.journal import Call
-from longcall.core.lifecycle import Change
 from longcall.core.protocol import Json
 from longcall.core.settings import Settings
 from longcall.core.status import Snapshot
-from longcall.core.task import Hold, Stop, Task
+from longcall.core.task import Task
 from longcall.runtime import janitor, telemetry
-from longcall.runtime.background import Background, logged, when_available
+from longcall.runtime.background import Background, logged
 from longcall.runtime.dispatcher import Dispatcher
+from longcall.runtime.intake import Intake
 from longcall.runtime.joining import Joining
 from longcall.runtime.ledger import Ledger
 from longcall.runtime.presence import Presence
 from longcall.runtime.tool import TaskTool
-from longcall.runtime.values import fingerprint
 from longcall.runtime.worker import Worker
 from longcall.stores import Store
 from longcall.stores.base import Filter
@@ -40,34 +31,9 @@ ANYONE = None
 """As an owner: the server's own code, which may reach any task."""
 
 RECOVER_SECONDS = 1
-RECOUNT_SECONDS = 2
 MEASURE_SECONDS = 10
 _ORPHANED = "its server has gone, and it goes on when it is asked about, as by task_wait"
 _TASK_ID = re.compile(r"[0-9a-f]{32}")
-
-
-@dataclass(kw_only=True, slots=True)
-class NewTask:
-    tool: TaskTool
-    call: Call
-    arguments: Json
-    """As validated, with defaults filled in."""
-    owner: str
-    lister: str | None
-    nonce: str | None = None
-    """The same in every resend of the call's last round."""
-    join_key: str | None = None
-    hold: Hold | None = None
-
-    @property
-    def is_deduplicated(self) -> bool:
-        return self.tool.dedupe_on is not None and self.arguments[self.tool.dedupe_on] is not None
-
-    @property
-    def unique_key(self) -> str | None:
-        if self.tool.dedupe_on and self.is_deduplicated:
-            return fingerprint([self.owner, self.tool.name, self.arguments[self.tool.dedupe_on]])
-        return self.nonce
 
 
 class Service:
@@ -81,9 +47,8 @@ class Service:
         self.worker = Worker(self.ledger, self.presence, tools, settings)
         self.joining = Joining(self.ledger, self.presence, settings.join_seconds)
         self.dispatcher = dispatcher
-        self._chores, self._creations = Background(), Background()
-        self._live_counts: dict[str, int] = {}
-        self._counted_at = 0.0
+        self.intake = Intake(self.worker, dispatcher, self.joining)
+        self._chores = Background()
 
     async def open(self, *, visiting: bool = False) -> None:
         """A `visiting` service reads and changes tasks, but runs none, does no chores and is not seen by others."""
@@ -122,30 +87,14 @@ class Service:
             await self.dispatcher.stop()
             await self.worker.drain()
 
-    async def finish_creations(self, seconds: float = 30) -> None:
-        """Waits for the tasks that are being stored right now."""
-        await self._creations.finish(seconds)
-
     async def close(self) -> None:
-        await self.finish_creations(1)
+        await self.intake.finish(1)
         await self.drain()
         await self._chores.finish(0)
         await self.ledger.close()
         await self.dispatcher.close()
         await self.presence.leave(code_still_runs=self.worker.code_still_runs)
         await self.store.close()
-
-    async def start(self, new: NewTask) -> Task:
-        """Creates the task, or finds the one that an earlier sending of the same call created."""
-        await self._admit(new)
-        creation = self._creations.spawn(self._create(new))
-        if new.join_key:
-            self.joining.expect(new.join_key, creation)
-        try:
-            return await asyncio.shield(creation)  # a hang-up must not leave a task that is leased but not running
-        except asyncio.CancelledError:
-            self._creations.spawn(logged(self._end_hold(creation)))
-            raise
 
     async def get(self, task_id: str, owner: str | None) -> Snapshot:
         found = await self.store.get_with_payload(task_id) if _TASK_ID.fullmatch(task_id) else None
@@ -186,84 +135,6 @@ class Service:
     def _changed_elsewhere(self, task_id: str | None) -> None:
         self.ledger.changed_elsewhere(task_id)
         self.dispatcher.changed_elsewhere()
-
-    async def _admit(self, new: NewTask) -> None:
-        settings = self.settings
-        if (size := len(new.call.arguments.encode())) > settings.max_argument_bytes:
-            limit = settings.max_argument_bytes
-            raise LimitExceeded(f"The arguments take {size:,} bytes; the limit (max_argument_bytes) is {limit:,}.")
-        # Counting is slow, so between counts this process only adds up its own new tasks.
-        if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
-            self._live_counts, self._counted_at = {}, time.monotonic()
-        if self._live_counts.get(new.owner, settings.max_live_tasks) >= settings.max_live_tasks:
-            self._live_counts[new.owner] = live = await self.store.count_live(new.owner)
-            if live >= settings.max_live_tasks and not await self._is_repeat(new):
-                raise LimitExceeded(
-                    f"You have {live:,} unfinished tasks, which is the limit (max_live_tasks). "
-                    "Wait for some to end, or cancel some."
-                )
-        self._live_counts[new.owner] += 1
-
-    async def _is_repeat(self, new: NewTask) -> bool:
-        key = new.unique_key
-        return key is not None and await self.store.with_unique_key(key) is not None
-
-    async def _create(self, new: NewTask) -> Task:
-        tool, now = new.tool, self.store.now()
-        task = Task(
-            id=secrets.token_hex(16),
-            tool=tool.name,
-            created_at=now,
-            updated_at=now,
-            due_at=now,
-            owner=new.owner,
-            lister=new.lister,
-            home=self.presence.home,
-            is_workflow=tool.is_workflow,
-            resumable=tool.resumable,
-            lane=tool.one_per and fingerprint([tool.name, new.arguments[tool.one_per]]),
-            unique_key=new.unique_key,
-            call_digest=fingerprint([new.arguments, new.call.caller.headers]) if new.is_deduplicated else None,
-            join_key=new.join_key,
-            hold=new.hold,
-        )
-        claimed = not task.lane and self.dispatcher.starts_here(tool, new.owner)
-        if claimed:
-            task = lifecycle.claim(task, now, self.presence.id, self.presence.home).task
-            self.worker.slots.take(tool)
-        change = Change(task, (new.call,))
-        try:
-            earlier = await self.ledger.create(change)
-            if claimed and earlier is None:
-                claimed = False
-                self.worker.start(tool, task, [new.call])
-        except WriteInDoubt:
-            self._creations.spawn(logged(self._settle_doubt(tool, change)))
-            raise
-        finally:
-            if claimed:
-                self.worker.slots.give_back(tool)
-        if earlier and earlier.call_digest != task.call_digest:
-            raise CallConflict(
-                f"This {tool.dedupe_on} was already used for a call with other arguments (task {earlier.id}). "
-                "Repeat that call exactly, or use a new value."
-            )
-        return earlier or task
-
-    async def _end_hold(self, creation: asyncio.Task[Task]) -> None:
-        await self.ledger.apply(await creation, lifecycle.end_hold, patient=True)
-
-    async def _settle_doubt(self, tool: TaskTool, change: Change) -> None:
-        """The caller was told to try again, though the task may have been stored."""
-        task = change.task
-        if await when_available(partial(self.ledger.create, change)):
-            return
-        if not task.unique_key:  # the next try makes a task of its own, so this one must not run
-            stop = partial(lifecycle.request_stop, stop=Stop("cancelled", "Its caller never got the handle"))
-            task = await self.ledger.apply(task, stop, patient=True)
-        if change.task.worker and lifecycle.holds_lease(task, change.task.lease):
-            self.worker.slots.take(tool)
-            self.worker.start(tool, task, None)
 
     async def _adopt_if_orphaned(self, task: Task) -> Task:
         home = self.presence.home

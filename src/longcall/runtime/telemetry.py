@@ -16,6 +16,10 @@ _backlogs: WeakKeyDictionary[Store, Backlog] = WeakKeyDictionary()
 _ended = _meter.create_counter("longcall.tasks.ended", "{task}", "Tasks that ended, by tool and outcome")
 
 
+def is_tracing() -> bool:
+    return type(trace.get_tracer_provider()) is not trace.ProxyTracerProvider
+
+
 def current_trace() -> dict[str, str]:
     """The starting call's span, to be stored with the task."""
     carrier: dict[str, str] = {}
@@ -27,9 +31,7 @@ def current_trace() -> dict[str, str]:
 
 def span(name: str, task: Task, started_by: dict[str, str]) -> AbstractContextManager[object]:
     """Linked to the starting call, not its child: the work outlives that request by hours."""
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        return nullcontext()
-    return _span(name, task, started_by)
+    return _span(name, task, started_by) if is_tracing() else nullcontext()
 
 
 @contextmanager

@@ -18,7 +18,8 @@ from longcall.core.questions import can_show, form_request
 from longcall.core.status import Snapshot, clip, view
 from longcall.core.task import Hold, Task
 from longcall.runtime import telemetry
-from longcall.runtime.service import NewTask, Service
+from longcall.runtime.intake import NewTask
+from longcall.runtime.service import Service
 from longcall.server import requester
 from longcall.server.holds import Holds
 from longcall.server.invoker import checked_requests, error_result, explain, log_tool_error
@@ -98,7 +99,7 @@ class Calls:
             return state.ask(requests, admitted.request_state, problems)
 
         meta = requester.envelope(ctx)
-        return await service.start(
+        return await service.intake.start(
             NewTask(
                 tool=tool.spec,
                 call=Call(

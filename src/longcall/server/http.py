@@ -1,11 +1,10 @@
 """longcall's additions to the SDK's Streamable HTTP transport."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Callable, Container
 from typing import Any
 
 import msgspec
-import uvicorn
 from mcp.server._streamable_http_modern import handle_modern_request
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import RequestBodyLimitMiddleware
@@ -18,6 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from longcall.core.protocol import EXTENSION, PROTOCOL_VERSION
 from longcall.runtime.dispatcher import DELIVERY_PATH
 from longcall.runtime.service import Service
+from longcall.server.turnstile import Turnstile
 
 _STREAMABLE = "longcall.streamable"
 _TASK_METHODS = {b"tasks/get", b"tasks/update", b"tasks/cancel"}
@@ -46,6 +46,7 @@ _decode_call = msgspec.json.Decoder(_Call).decode
 
 def use_json_path(manager: StreamableHTTPSessionManager, task_tools: Container[str]) -> None:
     """Sends requests that never stream down the SDK's JSON path, which is about half again as fast."""
+    turnstile = Turnstile()
 
     def gets_a_handle(body: bytes) -> bool:
         try:
@@ -55,6 +56,7 @@ def use_json_path(manager: StreamableHTTPSessionManager, task_tools: Container[s
         return params.name in task_tools and EXTENSION in params.meta.capabilities.extensions
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        await turnstile.enter()
         scope[_STREAMABLE] = True
         headers = dict(scope["headers"])
         method = headers.get(b"mcp-method") if headers.get(b"mcp-protocol-version") == _VERSION else None
@@ -87,18 +89,6 @@ def delivery_route(service: Callable[[], Service]) -> Route:
         return Response(status_code=status, headers=headers)
 
     return Route(DELIVERY_PATH, RequestBodyLimitMiddleware(request_response(deliver), 4096), methods=["POST"])
-
-
-class DrainingServer(uvicorn.Server):
-    """Goes on answering while tasks drain, so that those who wait still get their results."""
-
-    def __init__(self, config: uvicorn.Config, drain: Callable[[], Awaitable[None]]) -> None:
-        super().__init__(config)
-        self._drain = drain
-
-    async def shutdown(self, sockets: Any = None) -> None:
-        await self._drain()
-        await super().shutdown(sockets)
 
 
 def _replaying(first: Message, receive: Receive) -> Receive:

@@ -1,12 +1,10 @@
 """`tasks/get`, `tasks/update` and `tasks/cancel`."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 from mcp import Method
 from mcp.server.extension import MethodBinding
-from mcp.server.lowlevel import Server
 from mcp_types import RequestParams
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel
@@ -26,7 +24,7 @@ class UpdateParams(TaskParams):
     input_responses: dict[str, Json]
 
 
-class _Reply(BaseModel):
+class Reply(BaseModel):
     """Stands for a reply in a declaration. The real ones are dicts, which keep `ttlMs: null`."""
 
 
@@ -49,13 +47,6 @@ def bindings(service: Callable[[], Service]) -> list[MethodBinding]:
     ]
 
 
-def skip_reply_checks(server: Server[Any]) -> None:
-    """The SDK copies and checks each reply of a declared method, which costs a poll a twentieth of its time."""
-    for name, method in server._methods.items():
-        if method.result_type is _Reply:
-            server._methods[name] = replace(method, result_type=None)
-
-
 def _binding(name: str, params_type: type[TaskParams], handler: Callable[..., Awaitable[Json]]) -> MethodBinding:
     async def guarded(ctx: RequestContext, params: TaskParams) -> Any:
         if not requester.follows_tasks(ctx):
@@ -63,5 +54,5 @@ def _binding(name: str, params_type: type[TaskParams], handler: Callable[..., Aw
         with as_protocol_errors():
             return await handler(ctx, params)
 
-    method = Method(name, params_type, _Reply, name_param="taskId")
+    method = Method(name, params_type, Reply, name_param="taskId")
     return method.server_binding(guarded, protocol_versions=frozenset(MODERN_PROTOCOL_VERSIONS))

@@ -23,7 +23,7 @@ _LIVE: tuple[State, ...] = ("running", "queued", "waiting", "asking", "approval"
 
 async def stay(server_name: str, service: Service, launcher: Launcher) -> None:
     """Returns when no task needs this process."""
-    await service.finish_creations()
+    await service.intake.finish()
     if not (need := await _find_need(service)):
         return
     process = outliving.this_process(server_name, service.store.location, service.presence.id, launcher.log_file)

@@ -16,6 +16,8 @@ class WorkerRecord(msgspec.Struct, frozen=True):
     home: str
     pid: int
     expires_at: float
+    site_url: str = ""
+    """Where its pages are, if that address outlasts the process."""
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import sqlite3
 import statistics
 import sys
 import tempfile
@@ -134,7 +135,12 @@ async def million() -> None:
             print(f"a million stored tasks: {size / 1e6:.0f} MB; start-up in {served.start_seconds:.2f} s")
             await rates("tasks beside them", clients(served))
         with launch.longcall("--store", url, LONGCALL_RETENTION_SECONDS="600") as served:
+            began = time.perf_counter()
             await rates("tasks while they are being removed", clients(served))
+            seconds = time.perf_counter() - began
+        with closing(sqlite3.connect(Path(folder, "tasks.db"))) as db:
+            (oldest,) = db.execute("SELECT min(seq) FROM tasks").fetchone()
+        print(f"removed meanwhile: {oldest / seconds:.0f} a second")
 
 
 async def stores() -> None:

@@ -72,6 +72,9 @@ async def test_an_ended_task_leaves_memory_without_the_collector():
         async with Sandbox(server) as sandbox:
             for tool in ("plain", "stepped"):
                 assert (await sandbox.run(tool)).text == "x"
-        assert [run() for run in runs] == [None, None]
+        assert len(runs) == 2
+        async with asyncio.timeout(30):  # the loop keeps a cancelled timer until it is due
+            while any(run() for run in runs):
+                await asyncio.sleep(0.01)
     finally:
         gc.enable()

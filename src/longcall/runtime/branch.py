@@ -38,7 +38,8 @@ class Branch:
     _uses: dict[str, tuple[int, ref[asyncio.Task[Any]] | None]] = field(default_factory=dict)
 
     def slot(self, name: str, *, any_task: bool = False) -> Slot:
-        task = (current := asyncio.current_task()) and ref(current)  # weak, as its context holds this branch
+        current = asyncio.current_task()
+        task = ref(current) if current else None  # weak, as its context holds this branch
         count, user = self._uses.get(name, (0, task))
         if user != task and not any_task:
             raise ConfigurationError(

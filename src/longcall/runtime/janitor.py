@@ -42,10 +42,12 @@ async def purge_orphaned_logs(store: Store, older_than_seconds: float) -> None:
             log_path.unlink(missing_ok=True)
 
 
-async def purge(store: Store, older_than_seconds: float) -> int:
-    count = 0
+async def purge(store: Store, older_than_seconds: float, *, share_of_time: float = 1) -> int:
+    count, began = 0, time.monotonic()
     while removed := await store.purge(store.now() - older_than_seconds, PURGE_BATCH):
         count += len(removed)
         for task_id in removed:
             log_file(store, task_id).unlink(missing_ok=True)
+        await asyncio.sleep((time.monotonic() - began) * (1 / share_of_time - 1))
+        began = time.monotonic()
     return count

@@ -32,6 +32,7 @@ class Meter:
             self._spent, self._since = self.spent(), None
             if self._timer:
                 self._timer.cancel()
+                self._timer = None
             self._slots.give_back(self._tool)
 
     def close(self) -> None:

@@ -82,6 +82,7 @@ class Recorder:
         for pending in (self._report_timer, self._reader):
             if pending:
                 pending.cancel()
+        self._report_timer = self._reader = None
 
     def _write_report(self) -> None:
         self._report_delay = REPORT_SECONDS

@@ -32,6 +32,7 @@ ANYONE = None
 
 RECOVER_SECONDS = 1
 MEASURE_SECONDS = 10
+PURGE_SHARE = 0.4  # of the time: it still removes tasks faster than a server can make them
 _ORPHANED = "its server has gone, and it goes on when it is asked about, as by task_wait"
 _TASK_ID = re.compile(r"[0-9a-f]{32}")
 
@@ -75,7 +76,8 @@ class Service:
             return
         self._chores.every(RECOVER_SECONDS, recover)
         purge_seconds = min(60, self.settings.retention_seconds / 2)
-        self._chores.every(purge_seconds, partial(janitor.purge, self.store, self.settings.retention_seconds))
+        purge = partial(janitor.purge, self.store, self.settings.retention_seconds, share_of_time=PURGE_SHARE)
+        self._chores.every(purge_seconds, purge)
         if self.store.spans_machines:
             purge_logs = partial(janitor.purge_orphaned_logs, self.store, self.settings.retention_seconds)
             self._chores.every(10 * purge_seconds, purge_logs)

@@ -3,7 +3,7 @@
 import json
 import os
 import random
-import resource
+import re
 import secrets
 import signal
 import sqlite3
@@ -14,8 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
-import psutil
-
+from tests.faults.disk import Disk
 from tests.faults.history import Effect
 from tests.support.databases import Database
 from tests.support.preloaded import Preloaded
@@ -24,6 +23,7 @@ from tests.support.wire import eventually
 
 APP = Path(__file__).with_name("app.py")
 LEASE_SECONDS = 2
+NO_ROOM = re.compile("No space left on device|database or disk is full|AOF write error")  # Redis may name no cause
 SETTINGS = {
     "LONGCALL_LEASE_SECONDS": str(LEASE_SECONDS),
     "LONGCALL_LINGER_SECONDS": "0.05",
@@ -37,14 +37,17 @@ SETTINGS = {
 class Fleet:
     """Without workers, the replicas run the tasks."""
 
-    def __init__(self, folder: Path, store: str | Database, replicas: int, workers: int, breakage: str | None) -> None:
+    def __init__(
+        self, folder: Path, store: str | Database, disk: Disk | None, replicas: int, workers: int, breakage: str | None
+    ) -> None:
         self.name = f"rig-{secrets.token_hex(4)}"
         self.database = None if isinstance(store, str) else store
         self.url = store if isinstance(store, str) else store.url
         self.sqlite_file = self.url.removeprefix("sqlite:///") if self.url.startswith("sqlite:") else None
         self.effects: list[Effect] = []
         self.exits: list[str] = []
-        self._folder = folder
+        self.full_disks: list[tuple[float, float]] = []
+        self._folder, self._disk = folder, disk
         self._shifts: dict[Path, float] = {}
         env = SETTINGS | {"LONGCALL_STORE": self.url, "LONGCALL_HOME": str(folder / "home"), "RIG_NAME": self.name}
         env["RIG_BREAK"] = breakage or ""
@@ -81,10 +84,7 @@ class Fleet:
 
     @property
     def possible_faults(self) -> list[str]:
-        # Under root PostgreSQL runs as another user, whose limits are not ours to set.
-        ours = self.database and psutil.Process(self.database.process.pid).uids().real == os.getuid()
-        own_store = ["store"] * bool(self.database) + ["disk"] * bool(ours or self.sqlite_file)
-        return ["sigterm", "freeze", "clock", *own_store]
+        return ["sigterm", "freeze", "clock", *["store"] * bool(self.database), *["disk"] * bool(self._disk)]
 
     def kill(self, dice: random.Random) -> None:
         victims = dice.sample(self.members, dice.choice([1, 1, 1, min(2, len(self.members))]))
@@ -132,18 +132,22 @@ class Fleet:
         self.database.start()
 
     def disk(self, dice: random.Random) -> None:
-        """Every write to a file fails, in the processes that write the store. A database dies of that."""
-        if self.database:
-            parent = psutil.Process(self.database.process.pid)
-            writers = [parent.pid, *(child.pid for child in parent.children(recursive=True))]
-        else:
-            writers = [member.process.pid for member in self.members]
-        _limit_files(writers, 0)
-        time.sleep(dice.uniform(1, 2 * LEASE_SECONDS))
-        if self.database:
+        """The store's disk is full until a write has failed for that, and a while longer. A database may die of it."""
+        writers = [self.database] if self.database else self.members
+        read = {writer: len(writer.log) for writer in writers}
+
+        def news() -> str:
+            return "".join(writer.log[start:] for writer, start in read.items())
+
+        with self._disk.full():
+            since = time.monotonic()
+            with suppress(AssertionError):  # a store can go on for long in the room that its files already have
+                eventually(lambda: self._disk.top_up() or NO_ROOM.search(news()), 30)
+            time.sleep(dice.uniform(1, 2 * LEASE_SECONDS))
+            if NO_ROOM.search(news()):
+                self.full_disks.append((since, time.monotonic()))
+        if self.database and (not self.database.running or "PANIC" in news()):
             self.database.restart()
-        else:
-            _limit_files(writers, resource.RLIM_INFINITY)
 
     def _new_clock(self) -> dict[str, str]:
         (clock := self._folder / f"clock-{len(self._shifts)}").touch()
@@ -167,9 +171,3 @@ class Fleet:
 def _start(members: list[ServerProcess]) -> None:
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda member: member.start(), members))
-
-
-def _limit_files(pids: list[int], size: int) -> None:
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

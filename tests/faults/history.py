@@ -80,3 +80,5 @@ class History:
     exits: list[str]
     """Processes that ended though no fault had ended them."""
     faults: list[str]
+    full_disks: list[tuple[float, float]] = field(default_factory=list)
+    """From when to when the disk was full, each time that the store complained of it."""

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from longcall.stores import store_at
 from tests.faults.clients import Client
+from tests.faults.disk import Disk
 from tests.faults.fleet import Fleet
 from tests.faults.history import History
 from tests.support.databases import Database
@@ -27,6 +28,7 @@ def run(
     seed: int,
     kills: int,
     store: str | Database | None = None,
+    disk: Disk | None = None,
     replicas: int = 1,
     workers: int = 0,
     clients: int = 200,
@@ -35,9 +37,9 @@ def run(
     finish_seconds: float = 90,
     on_fault: Callable[[str], None] = lambda fault: None,
 ) -> History:
-    """`faults` come on top of the kills. By default they are all that this kind of store allows."""
+    """`faults` come on top of the kills. By default they are all that the store, and the `disk` it is on, allow."""
     dice, last_job, time_is_up = random.Random(seed), threading.Event(), threading.Event()
-    with Fleet(folder, store or f"sqlite:///{folder}/tasks.db", replicas, workers, breakage) as fleet:
+    with Fleet(folder, store or f"sqlite:///{folder}/tasks.db", disk, replicas, workers, breakage) as fleet:
         others = fleet.possible_faults if faults is None else list(faults)
         if impossible := set(others) - set(fleet.possible_faults):
             raise ValueError(f"With this store the faults are {fleet.possible_faults}, not {min(impossible)!r}.")
@@ -63,7 +65,7 @@ def run(
         for client in crowd:
             client.join()
     jobs = [job for client in crowd for job in client.jobs]
-    history = History(jobs, fleet.effects, {}, {}, fleet.logs, fleet.exits, plan)
+    history = History(jobs, fleet.effects, {}, {}, fleet.logs, fleet.exits, plan, fleet.full_disks)
     asyncio.run(_read_store(fleet, history))
     return history
 
@@ -73,12 +75,17 @@ def summary(history: History) -> dict[str, object]:
     exchanges = [exchange for job in history.jobs for exchange in job.exchanges]
     leases = {(effect.task, effect.step, effect.lease) for effect in history.effects}
     records = [entry for journal in history.journals.values() for entry in journal]
+    refused_writes = [each.sent_at for each in exchanges if each.error and each.method != "tasks/get"]
     return {
         "faults": dict(Counter(history.faults)),
         "tasks": dict(Counter(task.end for task in history.tasks.values())),
         "requests": len(exchanges),
         "requests without a reply": sum(each.reply is None and each.error is None for each in exchanges),
         "requests refused": sum(each.error is not None for each in exchanges),
+        "full disks that the store ran into": len(history.full_disks),
+        "writes refused on a full disk": sum(
+            since < at < until for at in refused_writes for since, until in history.full_disks
+        ),
         "steps run": len(history.effects),
         "steps run again by a later runner": len(leases) - len({each[:2] for each in leases}),
         "steps left in doubt": sum("StepInterrupted" in str(getattr(entry, "error", "")) for entry in records),

@@ -1,11 +1,17 @@
 """Short runs of the rig. `python -m tests.faults --help` tells how to make long ones."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.faults import rig
 from tests.faults.checker import CHECKS, violations
 from tests.faults.forgeries import FORGERIES, one_release
 from tests.support.databases import Postgres, Redis
+from tests.support.skips import missing
 
 pytestmark = pytest.mark.timeout(420)
 
@@ -21,7 +27,7 @@ def broken_promises(history):
 
 @pytest.fixture(scope="module")
 def on_sqlite(tmp_path_factory):
-    return rig.run(tmp_path_factory.mktemp("rig"), seed=1, kills=4, faults=["disk", "clock"])
+    return rig.run(tmp_path_factory.mktemp("rig"), seed=1, kills=4, faults=["clock"])
 
 
 def test_one_server_on_sqlite_under_200_workflows(on_sqlite):
@@ -41,6 +47,18 @@ def test_two_replicas_and_two_workers_on_a_database_that_restarts(tmp_path, kind
         faults = ["store", "freeze", "clock"]
         history = rig.run(tmp_path, seed=2, kills=3, store=database, replicas=2, workers=2, clients=60, faults=faults)
     assert_kept_under_pressure(history)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres", "redis"])
+def test_a_full_disk_refuses_writes_and_loses_nothing(tmp_path, store):
+    """In a process of its own, since the rig never leaves its mount namespace."""
+    options = f"--store {store} --seed 5 --kills 0 --clients 40 --faults disk".split()
+    command = [sys.executable, "-m", "tests.faults", *options, "--folder", tmp_path]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    if run.stderr.startswith("The disk fault needs"):
+        missing(f"a tmpfs of its own. {run.stderr}")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert int(re.search(r"writes refused on a full disk: (\d+)", run.stdout)[1]) > 0
 
 
 def test_the_checker_notices_broken_fencing(tmp_path):

@@ -127,9 +127,11 @@ class Database(ABC):
 
 
 class Postgres(Database):
-    def __init__(self, **settings: str) -> None:
+    def __init__(self, data: Path | None = None, **settings: str) -> None:
+        """`data` is a folder to make on a disk that will be filled. The log stays elsewhere."""
         self.programs = _postgres_programs()
         super().__init__()
+        self._data = data or self.folder / "data"
         self.url = self.url_of("postgres")
         self._settings = {
             "port": str(self.port),
@@ -140,8 +142,11 @@ class Postgres(Database):
         }
         (self.folder / "password").write_text(PASSWORD)
         (self.folder / "password").chmod(0o644)
-        options = "-D data -U longcall -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync"
-        self._run("initdb", *options.split())
+        options = "-U longcall -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync"
+        if data:
+            options += " --wal-segsize 1"  # so that a full disk soon stops the WAL too
+            del self._settings["dynamic_shared_memory_type"]  # with mmap, a full disk makes it crash over and over
+        self._run("initdb", "-D", str(self._data), *options.split())
 
     def url_of(self, database: str) -> str:
         return f"postgresql://longcall:{PASSWORD}@127.0.0.1:{self.port}/{database}"
@@ -157,11 +162,11 @@ class Postgres(Database):
 
     def _command(self) -> list[str | Path]:
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
-        return [self.programs / "postgres", "-D", "data", *settings]
+        return [self.programs / "postgres", "-D", self._data, *settings]
 
     def _is_ready(self) -> bool:
         with suppress(FileNotFoundError):
-            lines = (self.folder / "data" / "postmaster.pid").read_text().split()
+            lines = (self._data / "postmaster.pid").read_text().split()
             return bool(self.process) and lines[:1] + lines[-1:] == [str(self.process.pid), "ready"]
         return False
 

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from longcall.console.listener import Listener, mounted
 from longcall.console.options import MOUNT, SignIn, console_url, is_local
 from longcall.core.errors import ConfigurationError, StoreError
+from longcall.core.task import LIVE_STATES
 from longcall.runtime.background import log, when_available
 from longcall.runtime.hooks import Site
 from longcall.runtime.pages import is_loopback
@@ -98,7 +99,7 @@ class ConsoleSite(Site):
         if self.lasting_url or self._listener or self._is_exposed or not (self._enabled and self._port_file.exists()):
             return
         with suppress(StoreError):
-            for state in ("waiting", "running", "queued", "asking", "approval"):
+            for state in LIVE_STATES:
                 tasks = await self._running().store.search(Filter(state=state), CALLBACK_SEARCH_TASKS)
                 if any(task.callbacks for task in tasks):
                     self._listen()

@@ -57,7 +57,7 @@ class Row:
 
 def rows_of(task: Task, entries: Sequence[Entry], *, with_internals: bool, is_latest: bool) -> list[Row]:
     """`with_internals` adds steps' results and errors, which the tool's caller is never sent."""
-    builder = _Builder(task, with_internals)
+    builder = _Builder(with_internals)
     for entry in entries:
         builder.add(entry)
     rows = list(builder.rows.values())
@@ -75,9 +75,9 @@ def rows_of(task: Task, entries: Sequence[Entry], *, with_internals: bool, is_la
 
 
 class _Builder:
-    def __init__(self, task: Task, with_internals: bool) -> None:
+    def __init__(self, with_internals: bool) -> None:
         self.rows: dict[object, Row] = {}
-        self._task, self._with_internals = task, with_internals
+        self._with_internals = with_internals
         self._questions: dict[str, Row] = {}
 
     def add(self, entry: Entry) -> None:

@@ -9,7 +9,6 @@ EXTENSION = "io.modelcontextprotocol/tasks"
 PROTOCOL_VERSION = "2026-07-28"
 ENDED: frozenset[Status] = frozenset({"completed", "failed", "cancelled"})
 
-MAX_TASK_ID_CHARS = 128
 MIN_POLL_MS = 250
 MAX_POLL_MS = 30_000
 

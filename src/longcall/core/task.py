@@ -12,6 +12,7 @@ URGENT = 0.0
 
 State = Literal["queued", "running", "waiting", "asking", "approval", "completed", "error", "failed", "cancelled"]
 """What an operator filters by. "approval" waits for a group; "error" is a completed task with `isError`."""
+LIVE_STATES: tuple[State, ...] = ("running", "queued", "waiting", "asking", "approval")
 
 
 class Page(Struct, frozen=True, omit_defaults=True):

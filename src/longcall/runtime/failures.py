@@ -7,7 +7,8 @@ from typing import Any
 from longcall.core.errors import StepError, UnstorableValue
 from longcall.core.protocol import Json
 from longcall.core.status import clip
-from longcall.runtime.values import UnknownClass, class_name, find_class, from_stored, to_stored
+from longcall.runtime.user_classes import UnknownClass, class_name, find_class
+from longcall.runtime.values import from_stored, to_stored
 from longcall.runtime.vault import Vault
 from longcall.stores.base import encode
 

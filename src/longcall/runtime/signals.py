@@ -8,7 +8,8 @@ from longcall.core.journal import Passed, Slot, Waiting
 from longcall.core.status import timestamp
 from longcall.runtime.branch import Branch, operation
 from longcall.runtime.run import Run
-from longcall.runtime.values import UnknownClass, from_stored
+from longcall.runtime.user_classes import UnknownClass
+from longcall.runtime.values import from_stored
 from longcall.runtime.waits import Wait
 
 

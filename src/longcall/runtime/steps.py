@@ -22,7 +22,8 @@ from longcall.runtime.branch import Branch, branch_var, label, operation, refuse
 from longcall.runtime.failures import load_error, store_error
 from longcall.runtime.run import Run
 from longcall.runtime.scope import Scope
-from longcall.runtime.values import UnknownClass, fingerprint, from_stored, stored_json
+from longcall.runtime.user_classes import UnknownClass
+from longcall.runtime.values import fingerprint, from_stored, stored_json
 from longcall.runtime.vault import Vault
 from longcall.runtime.waits import Wait
 from longcall.runtime.work import Overran, call_to_exit

@@ -8,35 +8,28 @@ import builtins
 import dataclasses
 import json
 import math
-import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
 from fractions import Fraction
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
-from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
 
 import msgspec
-from pydantic import AnyHttpUrl, AnyUrl, BaseModel, HttpUrl, SecretStr
+from pydantic import AnyHttpUrl, AnyUrl, HttpUrl, SecretStr
 
 from longcall.core.digest import digest
 from longcall.core.errors import UnstorableValue
 from longcall.runtime.steady_sets import STEADY, steadied
+from longcall.runtime.user_classes import UnknownClass, class_name, find_class, parts_of, rebuild
 from longcall.runtime.vault import Vault
 
 MAX_DEPTH = 128  # fixed, so that what could be stored can be read back whatever the depth of the stack
-_classes: WeakValueDictionary[str, type] = WeakValueDictionary()
-
-
-class UnknownClass(Exception):
-    """A stored value's class is gone, or has changed too much to hold it."""
 
 
 def _base64(data: bytes) -> str:
@@ -145,7 +138,7 @@ class _Storer:
                 "$": "secret",
                 "v": self.vault.keep(value.get_secret_value(), f"{self.secrets_name}.{self.new_secrets}"),
             }
-        if (parts := _parts_of(value)) is not None:
+        if (parts := parts_of(value)) is not None:
             return {"$": "object", "t": kind.__qualname__ if self.for_digest else class_name(kind), "v": store(parts)}
         if self.for_digest and self.vault is None:
             return str(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
@@ -168,19 +161,6 @@ def _is_plain(value: Any, kind: type) -> bool:
     return value is None or kind is bool or (kind is float and math.isfinite(value))
 
 
-def _parts_of(value: Any) -> Any:
-    if isinstance(value, Enum):
-        return [value.value]
-    if isinstance(value, BaseModel):
-        return [dict(iter(value)), sorted(value.model_fields_set), value.__pydantic_private__]
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return fields | {name: item for name, item in getattr(value, "__dict__", {}).items() if name[:2] != "__"}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
-    return None
-
-
 def from_stored(stored: Any, vault: Vault | None = None) -> Any:
     if isinstance(stored, list):
         return [from_stored(item, vault) for item in stored]
@@ -201,7 +181,7 @@ def from_stored(stored: Any, vault: Vault | None = None) -> Any:
     if tag in ("secret", "spliced") and vault is not None:
         return _from_vault(stored, content, vault)
     try:
-        return _rebuild(find_class(stored["t"]), content)
+        return rebuild(find_class(stored["t"]), content)
     except (TypeError, ValueError, AttributeError) as error:
         raise UnknownClass(f"the class {stored['t']} no longer fits the stored value ({error})") from error
 
@@ -213,84 +193,3 @@ def _from_vault(stored: Any, content: Any, vault: Vault) -> Any:
         return vault.join(content) if stored["t"] == "str" else vault.join(content).encode(errors="surrogateescape")
     except KeyError:
         raise UnknownClass("it holds a secret that has been erased") from None
-
-
-def _rebuild(kind: Any, parts: Any) -> Any:
-    """Validators and `__post_init__` ran when the value was made; running them again could change it."""
-    if issubclass(kind, Enum):
-        return kind(parts[0])
-    if issubclass(kind, BaseModel):
-        fields, fields_set, private = parts
-        if missing := [name for name, field in kind.model_fields.items() if field.is_required() and name not in fields]:
-            raise ValueError(f"it has no {missing[0]!r}")
-        known = {name: item for name, item in fields.items() if name in kind.model_fields}
-        defaults = {
-            name: field.get_default(call_default_factory=True, validated_data=known)
-            for name, field in kind.model_fields.items()
-            if name not in known
-        }
-        extra = {name: item for name, item in fields.items() if name not in known}
-        model = kind.__new__(kind)
-        model.__setstate__(
-            {
-                "__dict__": known | defaults,
-                "__pydantic_extra__": extra if kind.model_config.get("extra") == "allow" else None,
-                "__pydantic_fields_set__": set(fields_set),
-                "__pydantic_private__": private,
-            }
-        )
-        return model
-    if dataclasses.is_dataclass(kind):
-        instance = object.__new__(kind)  # type: ignore[arg-type]
-        for name, item in (dict(_defaults(kind, parts)) | parts).items():
-            object.__setattr__(instance, name, item)
-        return instance
-    if issubclass(kind, tuple):
-        return kind(**parts)
-    raise TypeError("it is not a model, dataclass, enum or named tuple")
-
-
-def _defaults(kind: Any, known: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for field in dataclasses.fields(kind):
-        if field.name in known:
-            continue
-        if field.default is not dataclasses.MISSING:
-            yield field.name, field.default
-        elif field.default_factory is not dataclasses.MISSING:
-            yield field.name, field.default_factory()
-        else:
-            raise ValueError(f"it has no {field.name!r}")
-
-
-def class_name(kind: type) -> str:
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    _classes[name] = kind
-    return name
-
-
-def find_class(name: str) -> type:
-    """The loaded class of that name. A file is `__main__` when run and `app` when served, so the module may differ."""
-    if known := _classes.get(name):
-        return known
-    module, _, qualname = name.partition(":")
-    found: Any = sys.modules.get(module)
-    for part in qualname.split("."):
-        found = getattr(found, part, None)
-    if not isinstance(found, type):
-        namesakes = {kind for kind in _all_classes() if kind.__qualname__ == qualname}
-        same_module = [kind for kind in namesakes if kind.__module__ == module]
-        if not same_module and len(namesakes) != 1:
-            raise UnknownClass(f"the class {name} is not loaded; import it at the top of the server's file")
-        found = (same_module or list(namesakes))[-1]
-    _classes[name] = found
-    return _classes[name]
-
-
-def _all_classes() -> set[type]:
-    seen: set[type] = set()
-    unvisited: list[type] = [object]
-    while unvisited:
-        fresh: set[type] = set(type.__subclasses__(unvisited.pop())) - seen
-        seen |= fresh
-        unvisited += fresh
-    return seen

@@ -7,7 +7,7 @@ takes it over. While this process lives it keeps its tasks; answers and cancels 
 import asyncio
 from collections.abc import AsyncIterator
 
-from longcall.core.task import State, Task
+from longcall.core.task import LIVE_STATES, Task
 from longcall.runtime.background import log, when_available
 from longcall.runtime.service import Service
 from longcall.server import outliving
@@ -18,7 +18,6 @@ LOOK_SECONDS = 0.2
 UNANSWERED_SECONDS = 24 * 3600
 """How long to stay for a plain task's question. Its code is in memory, so leaving fails the task."""
 PAGE = 500
-_LIVE: tuple[State, ...] = ("running", "queued", "waiting", "asking", "approval")
 
 
 async def stay(server_name: str, service: Service, launcher: Launcher) -> None:
@@ -56,7 +55,7 @@ async def _find_need(service: Service) -> tuple[str, str] | None:
 
 
 async def _own_live_tasks(service: Service) -> AsyncIterator[Task]:
-    for state in _LIVE:
+    for state in LIVE_STATES:
         before = None
         while tasks := await service.store.search(Filter(state=state), PAGE, before):
             for task in tasks:

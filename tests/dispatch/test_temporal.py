@@ -117,6 +117,21 @@ def test_tools_go_to_their_own_pool_and_another_worker_takes_over(start, worker,
     assert second.wait(60) == 0
 
 
+def test_the_sweep_does_not_repeat_a_wake_up_that_this_process_has_sent(start, temporal, tmp_path):
+    def signals(task_id):
+        return json.dumps(temporal.workflow("show", task_id)).count("EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED")
+
+    wire, elsewhere = start(LONGCALL_MAX_RUNNING="1").wire(), start("--no-worker").wire()
+    wire.start("held_up", file="go")
+    eventually(lambda: "waiting-for-go" in effects(tmp_path))
+    own, foreign = wire.start("echo", text="own"), elsewhere.start("echo", text="foreign")
+
+    eventually(lambda: signals(foreign) == 2)  # the sweep goes by due time, so it has passed `own`
+    assert signals(own) == 1
+    (tmp_path / "go").touch()
+    assert [text_of(wire.ended(each)) for each in (own, foreign)] == ["own", "foreign"]
+
+
 def test_a_crash_between_the_store_and_temporal_strands_nothing(serve, tmp_path):
     temporal = Temporal(tmp_path).start()
     try:

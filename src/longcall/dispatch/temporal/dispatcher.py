@@ -17,6 +17,7 @@ from longcall.runtime.worker import Worker
 
 SWEEP_SECONDS = 5
 SWEEP_BATCH = 200
+FIRST_RESEND_SECONDS = 60
 RESEND_SECONDS = 600
 RECHECK_LEASE_SECONDS = 2
 SHORTEST_TIMER_SECONDS = 1  # Temporal keeps none shorter, so the next slice waits those out
@@ -25,10 +26,11 @@ SHORTEST_TIMER_SECONDS = 1  # Temporal keeps none shorter, so the next slice wai
 class TemporalDispatcher(Dispatcher):
     def __init__(self, url: str) -> None:
         self._url = url
-        self._signals, self._chores = Background(), Background()
+        self._errands, self._chores = Background(), Background()  # `close` waits for errands only
         self._pollers: list[temporal.Worker] = []
         self._in_slice: set[str] = set()
-        self._swept: dict[tuple[str, float | None], float] = {}
+        self._resend_at: dict[tuple[str, int], float] = {}
+        """For each version of a task that this process has told Temporal of."""
 
     async def check(self) -> None:
         await connect(self._url)
@@ -45,16 +47,16 @@ class TemporalDispatcher(Dispatcher):
 
     async def stop(self) -> None:
         for poller in self._pollers:  # each stops polling now, and returns when its slices have drained
-            self._signals.spawn(logged(poller.shutdown()))
+            self._errands.spawn(logged(poller.shutdown()))
 
     async def close(self) -> None:
-        await self._signals.finish(5)
+        await self._errands.finish(5)
         await self._chores.finish(0)
 
     async def schedule(self, task: Task) -> None:
         """Not waited for: the task is safe in the store, and the sweep makes up for a signal that is lost."""
         if task.id not in self._in_slice:  # a slice reports what is next by itself
-            self._signals.spawn(self._wake(task))
+            self._errands.spawn(self._wake(task, FIRST_RESEND_SECONDS))
 
     def _queue(self, tool_name: str) -> str:
         return f"longcall/{self._store.namespace}/{tool_name}"
@@ -78,7 +80,7 @@ class TemporalDispatcher(Dispatcher):
             graceful_shutdown_timeout=timedelta(seconds=self._worker.settings.drain_seconds + 3),
         )
 
-    async def _wake(self, task: Task) -> bool:
+    async def _wake(self, task: Task, resend_seconds: float) -> bool:
         try:
             await self._client.start_workflow(
                 WORKFLOW,
@@ -91,20 +93,20 @@ class TemporalDispatcher(Dispatcher):
         except (RPCError, RuntimeError) as error:
             log.warning("Task %s is stored, but Temporal could not be told yet: %s", task.id, error)
             return False
+        if self._pollers:  # or else there is no sweep to read this, or to clear it
+            self._resend_at[task.id, task.version] = time.monotonic() + resend_seconds
         return True
 
     async def _sweep(self) -> None:
         """Wakes tasks that have been due for a while. Most only queue in Temporal, so each is woken rarely."""
         now = time.monotonic()
-        overdue = await self._store.overdue(self._store.now() - SWEEP_SECONDS, len(self._swept) + SWEEP_BATCH)
-        earlier, self._swept = self._swept, {}
-        for task in overdue:
-            sent_at = earlier.get(key := (task.id, task.due_at))
-            if sent_at is not None and now - sent_at < RESEND_SECONDS:
-                self._swept[key] = sent_at
-            elif await self._wake(task):
-                self._swept[key] = now
-            else:
+        self._resend_at = {key: at for key, at in self._resend_at.items() if at > now}
+        for task in await self._store.overdue(self._store.now() - SWEEP_SECONDS, len(self._resend_at) + SWEEP_BATCH):
+            if (task.id, task.version) in self._resend_at:
+                continue
+            # It may have run while those before it were woken, and waking an ended task starts a workflow for nothing.
+            is_waiting = await self._store.versions([task.id]) == {task.id: task.version}
+            if is_waiting and not await self._wake(task, RESEND_SECONDS):
                 return
 
     @activity.defn(name=SLICE)

@@ -107,6 +107,19 @@ def test_only_a_delivery_signed_for_this_url_and_body_runs(deploy, qstash, tmp_p
     assert effects(tmp_path) == ["echo"]
 
 
+def test_a_refused_schedule_fails_no_delivery(deploy, qstash):
+    class WithoutSchedules(qstash.RequestHandlerClass):
+        def do_POST(self):
+            self.send_error(412) if "/schedules/" in self.path else super().do_POST()
+
+    qstash.RequestHandlerClass, qstash.lateness = WithoutSchedules, ()
+    deploy().wire.start("naps", count=1, seconds=30 * 24 * 3600)
+    assert post(qstash.published[0]) == 200
+
+    assert post(qstash.published[1]) == 200  # QStash would repeat a failure, and each repeat would add a link
+    assert (len(qstash.published), qstash.schedules) == (3, {})
+
+
 def test_a_sleep_past_the_longest_delay_is_a_chain_of_wake_ups(deploy, qstash):
     wire = deploy().wire
     task_id = wire.start("naps", count=1, seconds=30 * 24 * 3600)

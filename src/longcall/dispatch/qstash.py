@@ -38,7 +38,7 @@ class _WakeUp(msgspec.Struct, forbid_unknown_fields=True):
 
 class QStashDispatcher(Dispatcher):
     on_demand = True
-    _swept_urls: ClassVar[set[str]] = set()
+    _urls_with_a_sweep: ClassVar[set[str]] = set()
 
     def __init__(self, public_url: str | None) -> None:
         if missing := [name for name in _VARIABLES if not os.environ.get(name)]:
@@ -123,14 +123,20 @@ class QStashDispatcher(Dispatcher):
                     delay=min(math.ceil(at - now), LONGEST_DELAY_SECONDS) if at > now else None,
                     deduplication_id=f"{task.id}-{task.version}-{occasion}",  # ids last 10 minutes, so none is reused
                 )
-                await self._ensure_sweep()
         except Exception as error:
             log.warning("Task %s is stored, but QStash could not be told yet: %r", task.id, error)
             return False
+        await self._ensure_sweep()
         return True
 
     async def _ensure_sweep(self) -> None:
-        if self._url not in self._swept_urls:
-            name = f"longcall-{digest(self._url)[:16]}"
-            await self._client.schedule.create(destination=self._url, cron=SWEEP_CRON, body="{}", schedule_id=name)
-            self._swept_urls.add(self._url)
+        if self._url in self._urls_with_a_sweep:
+            return
+        name = f"longcall-{digest(self._url)[:16]}"
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                await self._client.schedule.create(destination=self._url, cron=SWEEP_CRON, body="{}", schedule_id=name)
+        except Exception as error:
+            log.warning("QStash did not schedule the sweep for lost wake-ups and old tasks: %r", error)
+        else:
+            self._urls_with_a_sweep.add(self._url)

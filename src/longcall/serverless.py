@@ -12,7 +12,7 @@ def serverless_app(server: TaskServer[Any]) -> ASGIApp:
     """Starts the server for each request, and has stopped it by the time that the response ends."""
     if not server.new_dispatcher().on_demand:
         raise ConfigurationError("A function cannot run tasks in the background. Set LONGCALL_DISPATCH=qstash.")
-    server.new_store()
+    server.new_store()  # so that a missing store or key is refused at start-up
 
     def new_app() -> Any:
         return server.streamable_http_app(host="0.0.0.0", stateless_http=True)

@@ -26,7 +26,7 @@ class PostgresStore(RemoteStore[Connection]):
         self._channel = f"longcall_{digest(namespace)}"
 
     async def journal(self, task_id: str, start: int = 0, stop: int | None = None) -> list[Entry]:
-        rows = await self._read(
+        rows = await self._rows(
             f"SELECT entry FROM longcall.journal WHERE task = (SELECT seq FROM longcall.tasks WHERE {_BY_ID} = $2)"
             " AND position >= $3 ORDER BY position LIMIT $4",
             *(indexable(task_id), start, None if stop is None else max(stop - start, 0)),
@@ -35,7 +35,7 @@ class PostgresStore(RemoteStore[Connection]):
 
     async def versions(self, task_ids: Collection[str]) -> dict[str, int]:
         query = f"SELECT id, version FROM longcall.tasks WHERE {_BY_ID} = ANY($2::text[])"
-        return dict(map(tuple, await self._read(query, list(map(indexable, task_ids)))))
+        return dict(map(tuple, await self._rows(query, list(map(indexable, task_ids)))))
 
     async def scheduled(self, home: str, tool: str, limit: int) -> list[Task]:
         condition = "home = $2 AND tool = $3 AND due_at IS NOT NULL ORDER BY due_at LIMIT $4"
@@ -74,7 +74,7 @@ class PostgresStore(RemoteStore[Connection]):
         return await self._tasks("due_at >= 0 AND due_at <= $2 ORDER BY due_at LIMIT $3", due_before, limit)
 
     async def backlog(self) -> Backlog:
-        ((depth, oldest),) = await self._read(
+        ((depth, oldest),) = await self._rows(
             "SELECT count(*), min(nullif(due_at, 0)) FROM longcall.tasks"
             " WHERE namespace = $1 AND due_at >= 0 AND due_at <= $2",
             now := self.now(),
@@ -91,17 +91,17 @@ class PostgresStore(RemoteStore[Connection]):
 
     async def count_live(self, owner: str) -> int:
         query = "SELECT count(*) FROM longcall.tasks WHERE namespace = $1 AND owner = $2 AND ended_at IS NULL"
-        return int((await self._read(query, indexable(owner)))[0][0])
+        return int((await self._rows(query, indexable(owner)))[0][0])
 
     async def leaseholders(self) -> set[str]:
         query = "SELECT DISTINCT worker FROM longcall.tasks WHERE namespace = $1 AND worker IS NOT NULL"
-        return {worker for (worker,) in await self._read(query)}
+        return {worker for (worker,) in await self._rows(query)}
 
     async def leased_to(self, worker: str) -> list[Task]:
         return await self._tasks("worker = $2", worker)
 
     async def purge(self, ended_before: float, limit: int) -> list[str]:
-        rows = await self._read(
+        rows = await self._rows(
             """WITH expired AS (
                 SELECT id FROM longcall.tasks WHERE namespace = $1 AND ended_at < $2
                 ORDER BY ended_at LIMIT $3 FOR UPDATE SKIP LOCKED
@@ -115,11 +115,11 @@ class PostgresStore(RemoteStore[Connection]):
         return [task_id for (task_id,) in rows]
 
     async def workers(self) -> list[WorkerRecord]:
-        rows = await self._read("SELECT record FROM longcall.workers WHERE namespace = $1")
+        rows = await self._rows("SELECT record FROM longcall.workers WHERE namespace = $1")
         return [decode_worker(record) for (record,) in rows]
 
     async def forget_worker(self, worker: str) -> None:
-        await self._read("DELETE FROM longcall.workers WHERE namespace = $1 AND id = $2", worker)
+        await self._rows("DELETE FROM longcall.workers WHERE namespace = $1 AND id = $2", worker)
 
     async def _prepare(self, connection: Connection) -> None:
         query = "SELECT pg_backend_pid(), current_setting('transaction_isolation')"
@@ -179,10 +179,10 @@ class PostgresStore(RemoteStore[Connection]):
         )
 
     async def _tasks(self, condition: str, *values: object) -> list[Task]:
-        rows = await self._read(f"SELECT record FROM longcall.tasks WHERE namespace = $1 AND {condition}", *values)
+        rows = await self._rows(f"SELECT record FROM longcall.tasks WHERE namespace = $1 AND {condition}", *values)
         return [decode_task(record) for (record,) in rows]
 
-    async def _read(self, query: str, *values: object) -> list[Any]:
+    async def _rows(self, query: str, *values: object) -> list[Any]:
         return await self._connections.run(lambda connection: connection.fetch(query, self._space, *values))
 
 

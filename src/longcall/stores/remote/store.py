@@ -59,9 +59,10 @@ def indexable(text: str) -> str:
 
 
 class RemoteStore(Store, Generic[C]):
+    spans_machines = True
+
     def __init__(self, driver: Driver[C], namespace: str) -> None:
         self._driver, self.namespace, self.location = driver, namespace, driver.address.location
-        self.spans_machines = True
         self.folder = state_folder() / "stores" / f"{digest(self.location, namespace)[:12]}.files"
         self._clock_offset = -math.inf
         self._receipts = itertools.count(1)

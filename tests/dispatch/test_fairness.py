@@ -1,3 +1,6 @@
+import pytest
+
+from tests.support.process import WorkerProcess
 from tests.support.wire import text_of
 
 APP = """
@@ -35,9 +38,15 @@ async def in_turn() -> int:
 """
 
 
-def users(serve, tmp_path):
+@pytest.fixture
+def worker(tmp_path):
+    yield (process := WorkerProcess(tmp_path / "fair.py", tmp_path))
+    process.kill()
+
+
+def users(serve, tmp_path, *options):
     (tmp_path / "fair.py").write_text(APP)
-    server = serve(tmp_path / "fair.py")
+    server = serve(tmp_path / "fair.py", *options)
     return [server.wire(headers={"Authorization": f"Bearer {name}"}) for name in ("flooder", "other")]
 
 
@@ -58,3 +67,14 @@ def test_another_owner_does_not_queue_behind_the_whole_flood(serve, tmp_path):
     assert int(text_of(other.ended(late))) <= 5
     places = [int(text_of(flooder.ended(each))) for each in flood]
     assert places == sorted(places)
+
+
+def test_a_worker_finds_other_owners_behind_a_flood_that_a_server_took(serve, tmp_path, worker):
+    flooder, other = users(serve, tmp_path, "--no-worker")
+    flood = [flooder.start("work", seconds=3600) for _ in range(600)]
+    before_the_worker = other.start("work", seconds=0)
+    worker.start()
+
+    assert text_of(other.ended(before_the_worker)) == "done"
+    assert text_of(other.ended(other.start("work", seconds=0))) == "done"
+    assert sum(flooder.get(each)["statusMessage"] == "Running" for each in flood) == 9

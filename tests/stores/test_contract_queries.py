@@ -22,6 +22,8 @@ async def test_scheduled_is_by_home_and_tool_earliest_first(store: Store) -> Non
     in_order = sorted(tasks, key=lambda task: task.due_at)
     assert await store.scheduled("", "build", 99) == in_order
     assert await store.scheduled("", "build", 2) == in_order[:2]
+    assert await store.scheduled("", "build", 2, since=10.0) == in_order[2:4]
+    assert await store.scheduled("", "build", 99, since=1798884000.0000002) == in_order[4:]
     assert await store.scheduled("stdio", "build", 99) == [private]
     adopted = await update(store, other_tool, home="stdio")
     assert (await store.scheduled("", "builder", 9), await store.scheduled("stdio", "builder", 9)) == ([], [adopted])

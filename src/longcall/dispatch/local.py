@@ -14,6 +14,8 @@ from longcall.runtime.tool import TaskTool
 from longcall.runtime.worker import Worker
 
 BATCH = 256
+SURVEY_SECONDS = 0.5
+LATE_WRITE_SECONDS = 1
 LONGEST_NAP_SECONDS = 5  # bounds the error when the store's clock jumps
 
 
@@ -24,6 +26,7 @@ class LocalDispatcher(Dispatcher):
         """For each tool, a time before which nothing is known to be due. URGENT forces a look."""
         self._backlog: set[str] = set()
         self._turns: defaultdict[str, FairQueue] = defaultdict(FairQueue)
+        self._surveys: dict[str, asyncio.Task[bool]] = {}
         self._poked = asyncio.Event()
         self._stopped = False
         self._background = Background()
@@ -33,6 +36,8 @@ class LocalDispatcher(Dispatcher):
     async def stop(self) -> None:
         self._stopped = True
         self._poked.set()
+        for survey in self._surveys.values():
+            survey.cancel()
         await self._background.finish(2)
 
     async def schedule(self, task: Task) -> None:
@@ -109,8 +114,31 @@ class LocalDispatcher(Dispatcher):
             self._poked.set()
         if waiting is not None and waiting <= self._store.now():
             self._backlog.add(name)
+            if tasks[-1].owner and not self._stopped and name not in self._surveys:
+                self._surveys[name] = self._background.spawn(logged(self._survey(name)))
         else:
             self._backlog.discard(name)
+            self._turns.pop(name, None)
         if waiting is not None:  # without a poke: only a free slot or the time can change this
             self._next_due[name] = min(self._next_due[name], waiting)
         await asyncio.gather(*starts)
+
+    async def _survey(self, name: str) -> None:
+        """While a backlog lasts, reads along the store's queue for the owners that other processes took tasks from."""
+        home, since = self._worker.presence.home, math.nextafter(URGENT, math.inf)
+        try:
+            while name in self._backlog:
+                now = self._store.now()
+                page = await self._store.scheduled(home, name, BATCH, since)
+                due = [task for task in page if (task.due_at or URGENT) <= now]
+                for task in due:
+                    self._turns[name].add(task)
+                    self._expect(name, URGENT)
+                if len(due) == BATCH:
+                    since = math.nextafter(due[-1].due_at or URGENT, math.inf)
+                    await asyncio.sleep(0)
+                else:
+                    since = now - LATE_WRITE_SECONDS
+                    await asyncio.sleep(SURVEY_SECONDS)
+        finally:
+            del self._surveys[name]

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection, Coroutine, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from longcall.core import lifecycle
@@ -40,6 +40,7 @@ class Worker:
         self.runs: dict[Run, asyncio.Task[bool]] = {}
         self.lingering: dict[Run, None] = {}
         self.draining = self.code_still_runs = False
+        self._claiming: list[Task] = []
         self._background = Background()
         self._suspect: tuple[str, float] | None = None
         self._probation_seconds = 0
@@ -55,7 +56,8 @@ class Worker:
         """With accounts, the last tenth of the slots is kept for owners who run less than a tenth."""
         reserve = self.settings.max_running // 10
         if owner and self.slots.free_in_all <= reserve:
-            own = (run for run in self.runs if run.task.owner == owner and run.meter.running)
+            running = (run.task for run in self.runs if run.meter.running)
+            own = (task for task in chain(self._claiming, running) if task.owner == owner)
             if next(islice(own, max(reserve - 1, 0), None), None):
                 return False
         return self.room_for(tool) > 0
@@ -70,6 +72,7 @@ class Worker:
         if task.crashes >= SUSPECT_AFTER_CRASHES and not self._begin_probation(task):
             return self._postpone(task)
         self.slots.take(tool := self.tools[task.tool])
+        self._claiming.append(task)
         return self._claim_and_start(tool, task)
 
     async def _postpone(self, task: Task) -> None:
@@ -80,6 +83,7 @@ class Worker:
         try:
             claimed = await self._claim(task)
         finally:
+            self._claiming.remove(task)
             if claimed is None:
                 self.slots.give_back(tool)
                 self.proved_harmless(task.id)

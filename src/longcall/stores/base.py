@@ -8,7 +8,7 @@ import msgspec
 
 from longcall.core.journal import Entry
 from longcall.core.lifecycle import Change
-from longcall.core.task import State, Task
+from longcall.core.task import URGENT, State, Task
 
 
 class WorkerRecord(msgspec.Struct, frozen=True):
@@ -89,8 +89,8 @@ class Store(ABC):
     async def versions(self, task_ids: Collection[str]) -> dict[str, int]: ...
 
     @abstractmethod
-    async def scheduled(self, home: str, tool: str, limit: int) -> list[Task]:
-        """Tasks with a due time, past or future, earliest first."""
+    async def scheduled(self, home: str, tool: str, limit: int, since: float = URGENT) -> list[Task]:
+        """Tasks with a due time from `since` on, past or future, earliest first."""
 
     @abstractmethod
     async def lane_head(self, lane: str) -> Task | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from longcall.core.digest import digest
 from longcall.core.journal import Entry
-from longcall.core.task import Task
+from longcall.core.task import URGENT, Task
 from longcall.stores.base import Backlog, Filter, WorkerRecord, decode_entry, decode_task, decode_worker, encode
 from longcall.stores.postgres.driver import Connection, PostgresDriver
 from longcall.stores.postgres.schema import MIGRATIONS, migrate
@@ -37,9 +37,10 @@ class PostgresStore(RemoteStore[Connection]):
         query = f"SELECT id, version FROM longcall.tasks WHERE {_BY_ID} = ANY($2::text[])"
         return dict(map(tuple, await self._rows(query, list(map(indexable, task_ids)))))
 
-    async def scheduled(self, home: str, tool: str, limit: int) -> list[Task]:
-        condition = "home = $2 AND tool = $3 AND due_at IS NOT NULL ORDER BY due_at LIMIT $4"
-        return await self._tasks(condition, indexable(home), indexable(tool), limit)
+    async def scheduled(self, home: str, tool: str, limit: int, since: float = URGENT) -> list[Task]:
+        # As a subquery, the bound cannot lead the planner to tasks_overdue, which holds every tool's tasks.
+        condition = "home = $2 AND tool = $3 AND due_at >= (SELECT $4::float8) ORDER BY due_at LIMIT $5"
+        return await self._tasks(condition, indexable(home), indexable(tool), since, limit)
 
     async def lane_head(self, lane: str) -> Task | None:
         heads = await self._tasks("lane = $2 AND ended_at IS NULL ORDER BY seq LIMIT 1", indexable(lane))

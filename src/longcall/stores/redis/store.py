@@ -8,7 +8,7 @@ from redis.exceptions import ResponseError
 
 from longcall.core.errors import ConfigurationError
 from longcall.core.journal import Entry
-from longcall.core.task import Task
+from longcall.core.task import URGENT, Task
 from longcall.stores.base import Backlog, Filter, WorkerRecord, decode_entry, decode_task, decode_worker, encode
 from longcall.stores.redis.driver import Connection, RedisDriver, Script, Word, call
 from longcall.stores.redis.durability import unsafe_settings
@@ -46,8 +46,8 @@ class RedisStore(RemoteStore[Connection]):
     async def versions(self, task_ids: Collection[str]) -> dict[str, int]:
         return {task_id: int(version) for task_id, version in (await self._field("version", list(task_ids))).items()}
 
-    async def scheduled(self, home: str, tool: str, limit: int) -> list[Task]:
-        return await self._listed(heading("queue", home, tool), limit)
+    async def scheduled(self, home: str, tool: str, limit: int, since: float = URGENT) -> list[Task]:
+        return await self._listed(heading("queue", home, tool), limit, since=sortable(since))
 
     async def lane_head(self, lane: str) -> Task | None:
         return next(iter(await self._listed(heading("lane", lane), 1)), None)
@@ -199,13 +199,14 @@ class RedisStore(RemoteStore[Connection]):
         under: bytes,
         limit: int,
         *,
+        since: bytes = b"",
         below: bytes = END,
         newest_first: bool = False,
         id_prefix: str = "",
         fits: Callable[[Task], bool] = lambda task: True,
     ) -> list[Task]:
         """The first tasks under a heading. One that moves between the index's reading and its own is passed over."""
-        command, start, stop = "ZRANGEBYLEX", b"[" + under, b"(" + under + below
+        command, start, stop = "ZRANGEBYLEX", b"[" + under + since, b"(" + under + below
         if newest_first:
             command, start, stop = "ZREVRANGEBYLEX", stop, start
         found: dict[str, Task] = {}

@@ -11,7 +11,7 @@ from longcall.core.errors import StoreUnavailable
 from longcall.core.home import expanded
 from longcall.core.journal import Entry
 from longcall.core.lifecycle import Change
-from longcall.core.task import Task
+from longcall.core.task import URGENT, Task
 from longcall.stores.base import Backlog, Filter, Store, WorkerRecord, decode_entry, decode_task, decode_worker, encode
 from longcall.stores.sqlite.schema import connect, prepare
 from longcall.stores.sqlite.writer import Writer, unavailable
@@ -97,8 +97,8 @@ class SqliteStore(Store):
         query = "SELECT id, version FROM tasks WHERE +namespace = ? AND id IN (SELECT value FROM json_each(?))"
         return dict(self._read(query, json.dumps(list(task_ids))))
 
-    async def scheduled(self, home: str, tool: str, limit: int) -> list[Task]:
-        return self._tasks("home = ? AND tool = ? AND due_at IS NOT NULL ORDER BY due_at LIMIT ?", home, tool, limit)
+    async def scheduled(self, home: str, tool: str, limit: int, since: float = URGENT) -> list[Task]:
+        return self._tasks("home = ? AND tool = ? AND due_at >= ? ORDER BY due_at LIMIT ?", home, tool, since, limit)
 
     async def lane_head(self, lane: str) -> Task | None:
         return next(iter(self._tasks("lane = ? AND ended_at IS NULL ORDER BY seq LIMIT 1", lane)), None)

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -34,9 +33,8 @@ class WebServer(uvicorn.Server):
 
     async def startup(self, sockets: Any = None) -> None:
         await super().startup(sockets)
-        if sys.platform == "win32":
+        if isinstance(loop := asyncio.get_running_loop(), asyncio.BaseEventLoop):  # not uvloop
             return
-        loop = asyncio.get_running_loop()
         for listening in (each for server in self.servers for each in server.sockets):
             twin = self._accepting.enter_context(socket.fromfd(listening.fileno(), listening.family, listening.type))
             twin.setblocking(False)

@@ -49,7 +49,7 @@ def any_step(*arguments: object) -> str:
 
 PROPS = {
     **{name: getattr(longcall, name) for name in longcall.__all__},
-    **dict.fromkeys(["measure", "lock", "migrate", "unlock"], any_step),
+    **dict.fromkeys(["measure", "lock", "migrate", "unlock", "fetch_image", "rebuild_image"], any_step),
     **{each.__name__: each for each in (ask, ask_a_person, ElicitResult, Path)},
     "paths": ["a", "b"],
     "os": SimpleNamespace(environ=defaultdict(lambda: "made-up")),
@@ -116,6 +116,8 @@ def project(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     (tmp_path / "make").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.chdir(tmp_path)
+    for variable in ("OPS_TOKEN", "CI_TOKEN"):
+        monkeypatch.setenv(variable, f"made-up-{variable}")
 
 
 @pytest.fixture(scope="module")

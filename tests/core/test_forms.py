@@ -13,6 +13,7 @@ from longcall.core.questions import (
     url_request,
     with_reason,
 )
+from longcall.core.settings import Settings
 
 TEXT = {"type": "string"}
 CHOICES = [{"const": "a", "title": "A"}, {"const": "b", "title": "B"}]
@@ -120,11 +121,15 @@ def test_a_client_is_shown_only_what_it_declared(declared, shown):
         (form_request("Log in", {"properties": {"password": TEXT}}), "'password'.*URL mode"),
         (url_request("Open", "https://a.example/" + "x" * 83), "101 characters"),
         (url_request("Open", "a.example/page"), "absolute"),
+        (url_request("Open", " Java\nScript:alert(1)"), "a page's"),
+        (url_request("Open", "data:text/html,hello"), "a page's"),
+        (form_request("x" * 500, {}), "max_question_bytes"),
+        (form_request("Pick", {"properties": {"one": {"enum": list(range(200))}}}), "max_question_bytes"),
     ],
 )
 def test_what_no_client_may_be_sent_is_refused_with_the_cause(refused, cause):
     with pytest.raises(QuestionRefused, match=cause):
-        check_request(refused, max_url_chars=100)
+        check_request(refused, Settings(max_url_chars=100, max_question_bytes=500))
 
 
 @pytest.mark.parametrize("field", [{"type": "string", "pattern": r"^\p{L}+$"}, {"type": "text"}])

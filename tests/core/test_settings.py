@@ -14,6 +14,7 @@ PROMISED = {
     "max_result_bytes": 16 * MIB,
     "max_journal_entries": 100_000,
     "max_open_questions": 16,
+    "max_question_bytes": MIB,
     "max_url_chars": 8_000,
     "max_status_chars": 1_000,
 }

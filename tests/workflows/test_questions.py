@@ -76,6 +76,17 @@ async def test_three_invalid_answers_count_as_a_dismissal(gated, box):
     assert (task.text, len(task.asked)) == ("False", 3)
 
 
+async def test_a_form_that_got_three_invalid_answers_says_so(server, box):
+    class Amount(BaseModel):
+        euros: int
+
+    @server.workflow()
+    async def pay(flow: Workflow) -> int:
+        return (await flow.ask("How much?", Amount)).euros
+
+    assert "3 invalid answers" in (await box.run("pay", answers={"How much": {}})).text
+
+
 async def test_neither_an_invalid_answer_nor_a_restart_extends_the_deadline(gated, box):
     task = await box.start("gated")
     await box.advance(400)

@@ -1,5 +1,6 @@
 """What may be asked, of which client, and what counts as an answer."""
 
+import json
 from urllib.parse import urlsplit
 
 from longcall.core.errors import QuestionRefused
@@ -7,6 +8,7 @@ from longcall.core.forms import form_problem, known_fields, schema_problem
 from longcall.core.nesting import MAX_JSON_DEPTH, is_too_deep
 from longcall.core.protocol import Json
 from longcall.core.sensitive import secret_field
+from longcall.core.settings import Settings
 
 ELICIT, SAMPLE, LIST_ROOTS = "elicitation/create", "sampling/createMessage", "roots/list"
 MAX_INVALID_ANSWERS = 3
@@ -27,13 +29,15 @@ def mode_of(request: Json) -> str | None:
     return request["params"].get("mode", "form") if request["method"] == ELICIT else None
 
 
-def check_request(request: Json, max_url_chars: int) -> None:
+def check_request(request: Json, settings: Settings) -> None:
     """Raises `QuestionRefused` for a request that no client may be sent."""
     if request["method"] not in (ELICIT, SAMPLE, LIST_ROOTS):
         raise QuestionRefused(f"A task cannot send a {request['method']!r} request to its client.")
     if is_too_deep(request):
         raise QuestionRefused(f"The request is nested more than {MAX_JSON_DEPTH} levels deep.")
     params = request.get("params", {})
+    if mode_of(request) and (size := len(json.dumps(params | {"url": ""}))) > (limit := settings.max_question_bytes):
+        raise QuestionRefused(f"The question takes {size:,} bytes; the limit (max_question_bytes) is {limit:,}.")
     match mode_of(request):
         case "form":
             if problem := schema_problem(params["requestedSchema"]):
@@ -44,13 +48,15 @@ def check_request(request: Json, max_url_chars: int) -> None:
                     "through the client. Use URL mode instead: flow.secret, longcall.secret or ctx.elicit_url."
                 )
         case "url":
-            if len(params["url"]) > max_url_chars:
+            if len(params["url"]) > settings.max_url_chars:
                 raise QuestionRefused(
                     f"The question's URL has {len(params['url']):,} characters; the limit (max_url_chars) is "
-                    f"{max_url_chars:,}."
+                    f"{settings.max_url_chars:,}."
                 )
-            if not urlsplit(params["url"]).scheme:
-                raise QuestionRefused("The question's URL must be absolute, such as https://example.com/page.")
+            if urlsplit(params["url"].strip()).scheme in ("", "javascript", "vbscript", "data"):
+                raise QuestionRefused(
+                    "The question's URL must be a page's absolute address, as https://example.com is."
+                )
 
 
 def can_show(request: Json, capabilities: Json) -> bool:

@@ -33,6 +33,7 @@ class Settings:
     max_result_bytes: int = 16 * MIB
     max_journal_entries: int = 100_000
     max_open_questions: int = 16
+    max_question_bytes: int = MIB
     max_url_chars: int = 8_000
     max_status_chars: int = 1_000
     max_crashes: int = 5

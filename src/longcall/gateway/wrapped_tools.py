@@ -137,7 +137,7 @@ async def _outcome(run: Run, result: Json) -> Outcome | NeedsInput:
         return await _completed(run, result)
     requests = {key: {"params": {}} | each for key, each in (result.get("inputRequests") or {}).items()}
     for request in requests.values():
-        check_request(request, run.settings.max_url_chars)
+        check_request(request, run.settings)
     return NeedsInput(requests, upstream_state(result.get("requestState")))
 
 

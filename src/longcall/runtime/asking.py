@@ -46,7 +46,7 @@ class Asking:
         page: Page | None = None,
     ) -> None:
         if page is None or page.target:
-            check_request(request, run.settings.max_url_chars)
+            check_request(request, run.settings)
         self._run, self._branch, self._slot = run, branch, slot
         self._request, self._check, self._timeout = request, check, timeout
         self._audience, self._page = audience, page
@@ -181,6 +181,8 @@ def accepted(response: Json | None) -> Json:
         raise AnswerTimeout("Nobody answered the question in time.")
     if response["action"] == "decline":
         raise Declined("The question was declined.")
+    if response is DISMISSED:
+        raise Dismissed(f"The question got {MAX_INVALID_ANSWERS} invalid answers, and counts as dismissed.")
     if response["action"] != "accept":
         raise Dismissed("The question was dismissed without an answer.")
     content: Json = response["content"]

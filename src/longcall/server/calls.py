@@ -95,7 +95,7 @@ class Calls:
             door = door.model_copy(update={"resolved_params": {}})
         admitted = await door.run(arguments, context)  # type: ignore[arg-type]
         if not isinstance(admitted, Admitted):
-            requests = checked_requests(admitted, service.settings.max_url_chars)
+            requests = checked_requests(admitted, service.settings)
             return state.ask(requests, admitted.request_state, problems)
 
         meta = requester.envelope(ctx)

@@ -21,6 +21,7 @@ from longcall.core.lifecycle import Outcome, failure
 from longcall.core.nesting import MAX_JSON_DEPTH, is_too_deep
 from longcall.core.protocol import Json
 from longcall.core.questions import check_request
+from longcall.core.settings import Settings
 from longcall.core.status import clip
 from longcall.runtime.background import log
 from longcall.runtime.failures import format_traceback
@@ -48,7 +49,7 @@ class Invoker:
         try:
             result = await body.run(json.loads(call.arguments), context, convert_result=True)  # type: ignore[arg-type]
             if isinstance(result, InputRequiredResult):
-                return NeedsInput(checked_requests(result, run.settings.max_url_chars), result.request_state)
+                return NeedsInput(checked_requests(result, run.settings), result.request_state)
         except MCPError as error:
             return await _outcome(run, error.error)
         except (ToolError, QuestionRefused) as error:
@@ -78,10 +79,10 @@ async def _outcome(run: Run, reply: CallToolResult | ErrorData) -> Outcome:
     return Outcome("completed", await fit_for_reply(run, payload), "Ended with an error" if reply.is_error else "")
 
 
-def checked_requests(result: InputRequiredResult, max_url_chars: int) -> Json:
+def checked_requests(result: InputRequiredResult, settings: Settings) -> Json:
     requests: Json = result.model_dump(mode="json", by_alias=True, exclude_none=True).get("inputRequests", {})
     for request in requests.values():
-        check_request(request, max_url_chars)
+        check_request(request, settings)
     return requests
 
 

@@ -87,7 +87,7 @@ class TaskServer(MCPServer[LifespanResultT]):
         self._served: dict[str, ServedTool] = {}
         self._specs: dict[str, TaskTool] = {}
         self._service: Service | None = None
-        self._code_still_runs = False
+        self._code_still_runs = self._awaits_port = False
         self._opening = anyio.Lock()
         self._holds = Holds(self._running, has_task_tools=task_tools)
         self._invoker = Invoker(self, self._holds.pass_on_log)
@@ -154,6 +154,7 @@ class TaskServer(MCPServer[LifespanResultT]):
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, stopped.set)
         async with self._lowlevel_server.lifespan(self._lowlevel_server):
+            log.info("This worker runs: %s", ", ".join(filter(self._running().worker.runs_tool, self._specs)))
             await stopped.wait()
 
     def run(self, transport: Literal["stdio", "sse", "streamable-http", "worker"] = "stdio", **options: Any) -> None:
@@ -192,12 +193,16 @@ class TaskServer(MCPServer[LifespanResultT]):
         app = super().streamable_http_app(**options)
         app.router.routes.append(http.delivery_route(self._running))
         app.router.routes += self.site.routes(host, options["transport_security"].allowed_hosts)
-        http.use_json_path(self.session_manager, self._served)
+        endpoint = http.mcp_endpoint(manager := self.session_manager, self._served)
+        manager.asgi_app = exposure.loopback_only(endpoint) if self._is_for_loopback_only else endpoint  # type: ignore[assignment]
         return app
 
     def sse_app(self, **options: Any) -> Starlette:
         self._guard(options)
-        return super().sse_app(**options)
+        app = super().sse_app(**options)
+        if self._is_for_loopback_only:
+            app.add_middleware(exposure.loopback_only)
+        return app
 
     async def run_streamable_http_async(self, *, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
         self.site.listens_on(host, port)
@@ -205,7 +210,17 @@ class TaskServer(MCPServer[LifespanResultT]):
 
     async def _run_uvicorn(self, app: Starlette, *, host: str, port: int) -> None:
         await self._check_start()
-        await WebServer(app, host, port, self._drain).serve()
+        self._awaits_port = True  # uvicorn binds it only after the lifespan has begun
+        await WebServer(app, host, port, self._port_bound, self._drain).serve()
+
+    def _port_bound(self) -> None:
+        worker = self._running().worker
+        self._awaits_port = worker.is_held_back = False
+        worker.slots.on_free()
+
+    @property
+    def _is_for_loopback_only(self) -> bool:
+        return not (self.settings.auth or self.allow_anonymous)
 
     def _guard(self, options: dict[str, Any]) -> str:
         """Fills in an app's Host checks, and returns the address that it is for."""
@@ -250,7 +265,8 @@ class TaskServer(MCPServer[LifespanResultT]):
         service = Service(self.new_store(), self.new_dispatcher(), self._specs, self.task_settings, private=private)
         worker = service.worker
         worker.only_tools, worker.question_hooks = self.only_tools, self._question_hooks
-        worker.site, service.presence.site_url = self.site, self.site.lasting_url
+        worker.site, worker.is_held_back = self.site, self._awaits_port
+        service.presence.site_url, service.presence.only_tools = self.site.lasting_url, self.only_tools
         worker.questions_in_console = self._questions_in_console
         return service
 

@@ -12,7 +12,7 @@ from tests.support.wire import accept, text_of
 def test_arguments(target):
     reply = target.send(call("echo", value=HOLE), json.dumps("x" * 32 * MIB))
     words = reply["error"]["message"] if "error" in reply else text_of(reply)
-    assert "max_argument_bytes" in words or "too large" in words
+    assert "max_argument_bytes" in words
 
 
 def test_arguments_of_very_many_small_values(http):

@@ -9,7 +9,7 @@ from tests.bad_input.junk import DEPTHS, HOLE, filled, nested
 from tests.bad_input.target import INTERNAL_ERROR, call, request, update
 from tests.support.wire import ENDED, Json, accept, text_of
 
-NAMES_THE_CAUSE = re.compile(r"nest|deep|depth|recursion|parse error", re.IGNORECASE)
+NAMES_THE_CAUSE = re.compile(r"nest|deep|depth|recursion", re.IGNORECASE)
 SHALLOW = DEPTHS[0]
 
 

@@ -1,5 +1,7 @@
 """Several processes on one file."""
 
+import os
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,3 +87,18 @@ def test_an_equal_call_to_another_stdio_server_is_its_own_work(launch, job):
     job.release()
     replies = [text_of(Host(client).wait(task_id)) for client, task_id in zip(clients, ids, strict=True)]
     assert replies == ["done on staging", "done on production"]
+
+
+def test_a_task_that_no_process_runs_says_so_and_a_server_whose_port_is_taken_leaves_it_alone(serve, job):
+    front = serve(LAB, "--no-worker")
+    wire = front.wire()
+    wire.says(task_id := wire.start("work", job=job.path), "no worker is running for it")
+
+    second = subprocess.run(front.command[:-1], env=os.environ | front.env, capture_output=True, text=True, timeout=60)
+    assert second.returncode != 0
+    assert "address already in use" in second.stderr
+    assert "no worker is running for it" in wire.get(task_id)["statusMessage"]
+
+    serve(LAB)
+    wire.says(task_id, "halfway")
+    assert job.effects == ["start"]

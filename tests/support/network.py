@@ -13,6 +13,7 @@ from tests.support.skips import missing
 
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
+SIOCSIFADDR = 0x8916
 IFF_UP = 1
 OWN_NETWORK = "/proc/thread-self/ns/net"
 
@@ -21,6 +22,13 @@ _private_networks: set[str] = set()
 
 def in_private_network() -> bool:
     return os.readlink(OWN_NETWORK) in _private_networks
+
+
+def add_address(address: str) -> None:
+    """Gives the private network's one interface a second address, which is not a loopback one."""
+    assert in_private_network()
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SIOCSIFADDR, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(address)))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import os
 import secrets
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from filelock import FileLock, Timeout
@@ -25,6 +26,7 @@ class Presence:
         self.id = secrets.token_hex(8)
         self.home = self.id if private else ""
         self.site_url = ""
+        self.only_tools: Collection[str] | None = None
         self._store, self._lease_seconds = store, lease_seconds
         self._leaving = threading.Event()
         self._overdue: dict[str, tuple[float, float]] = {}
@@ -91,8 +93,9 @@ class Presence:
         return time.monotonic() - self._beaten_at < self._lease_seconds / 2
 
     def _beat(self) -> None:
+        tools = None if self.only_tools is None else tuple(self.only_tools)
         expires_at = self._store.now() + self._lease_seconds
-        self._store.beat(WorkerRecord(self.id, self.home, os.getpid(), expires_at, self.site_url))
+        self._store.beat(WorkerRecord(self.id, self.home, os.getpid(), expires_at, self.site_url, tools))
         if not self._is_steady():
             self._steady_since = time.monotonic()
         self._beaten_at = time.monotonic()

@@ -32,6 +32,7 @@ ANYONE = None
 
 RECOVER_SECONDS = 1
 MEASURE_SECONDS = 10
+UNATTENDED_SECONDS = 1
 PURGE_SHARE = 0.4  # of the time: it still removes tasks faster than a server can make them
 _ORPHANED = "its server has gone, and it goes on when it is asked about, as by task_wait"
 _TASK_ID = re.compile(r"[0-9a-f]{32}")
@@ -157,4 +158,9 @@ class Service:
         if task.tool not in self.worker.tools and task.due_at is not None and task.due_at <= self.store.now():
             way_out = "cancel again to end it without clean-up" if task.stop else "cancel to give up"
             return f"waiting for a server that has the tool {task.tool!r}, which this one lacks ({way_out})"
+        is_late = task.due_at is not None and task.due_at < self.store.now() - UNATTENDED_SECONDS
+        if is_late and not self.worker.runs_tool(task.tool) and not self.dispatcher.on_demand:
+            workers = await self.presence.living()
+            if not any(each.only_tools is None or task.tool in each.only_tools for each in workers):
+                return "no worker is running for it; start one with `longcall worker`"
         return ""

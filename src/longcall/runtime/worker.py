@@ -40,6 +40,8 @@ class Worker:
         self.runs: dict[Run, asyncio.Task[bool]] = {}
         self.lingering: dict[Run, None] = {}
         self.draining = self.code_still_runs = False
+        self.is_held_back = False
+        """Whether it takes no task yet, because the process may still fail to start."""
         self._claiming: list[Task] = []
         self._background = Background()
         self._suspect: tuple[str, float] | None = None
@@ -50,7 +52,8 @@ class Worker:
 
     def room_for(self, tool: TaskTool) -> int:
         """How many more tasks of this tool may start now."""
-        return 0 if self.draining or self._suspect_age() < QUARANTINE_SECONDS else self.slots.free(tool)
+        is_closed = self.draining or self.is_held_back or self._suspect_age() < QUARANTINE_SECONDS
+        return 0 if is_closed else self.slots.free(tool)
 
     def has_room(self, tool: TaskTool, owner: str) -> bool:
         """With accounts, the last tenth of the slots is kept for owners who run less than a tenth."""

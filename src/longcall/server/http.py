@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Container
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,11 +13,12 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, request_response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from longcall.core.protocol import EXTENSION, PROTOCOL_VERSION
 from longcall.runtime.dispatcher import DELIVERY_PATH
 from longcall.runtime.service import Service
+from longcall.server import refusals
 from longcall.server.turnstile import Turnstile
 
 _STREAMABLE = "longcall.streamable"
@@ -44,7 +46,7 @@ class _Call(msgspec.Struct):
 _decode_call = msgspec.json.Decoder(_Call).decode
 
 
-def use_json_path(manager: StreamableHTTPSessionManager, task_tools: Container[str]) -> None:
+def mcp_endpoint(manager: StreamableHTTPSessionManager, task_tools: Container[str]) -> ASGIApp:
     """Sends requests that never stream down the SDK's JSON path, which is about half again as fast."""
     turnstile = Turnstile()
 
@@ -60,17 +62,32 @@ def use_json_path(manager: StreamableHTTPSessionManager, task_tools: Container[s
         scope[_STREAMABLE] = True
         headers = dict(scope["headers"])
         method = headers.get(b"mcp-method") if headers.get(b"mcp-protocol-version") == _VERSION else None
-        never_streams = method in _TASK_METHODS
-        if method == b"tools/call":
-            first = await receive()  # the size limit has gathered the whole body into one message
-            never_streams, receive = gets_a_handle(first.get("body", b"")), _replaying(first, receive)
+        first = await receive()  # the size limit has gathered the whole body into one message
+        body, receive = first.get("body", b""), _replaying(first, receive)
+        if refusal := refusals.if_too_deep(body):
+            await _refusal(refusal, 400)(scope, receive, send)
+            return
+        never_streams = method in _TASK_METHODS or (method == b"tools/call" and gets_a_handle(body))
         if never_streams and manager._task_group is not None:
             security, state = manager.security_settings, manager._lifespan_state
             await handle_modern_request(manager.app, security, True, state, scope, receive, send)
         else:
             await manager._handle_request(scope, receive, send)
 
-    manager.asgi_app = RequestBodyLimitMiddleware(route, manager.max_request_body_size)
+    return partial(_within_size_limit, route, manager.max_request_body_size)
+
+
+async def _within_size_limit(app: ASGIApp, limit: int, scope: Scope, receive: Receive, send: Send) -> None:
+    async def name_the_cause(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            await _refusal(refusals.too_large(b"", limit), 413)(scope, receive, send)
+
+    limited = RequestBodyLimitMiddleware(lambda scope, receive, _: app(scope, receive, send), limit)
+    await limited(scope, receive, name_the_cause)
+
+
+def _refusal(error: str, status: int) -> Response:
+    return Response(error, status, media_type="application/json")
 
 
 async def wait_for_hang_up(request: Any) -> None:

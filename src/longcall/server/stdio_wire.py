@@ -2,22 +2,15 @@
 
 import asyncio
 import io
-import json
 import os
-import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import anyio
-from mcp_types import INVALID_REQUEST
 
+from longcall.server.refusals import ENDS_BYTES, if_too_deep, too_large
 from longcall.server.stdio_launcher import CHUNK_BYTES, is_pipe
-
-ENDS_BYTES = 500
-_ID = rb'"id"\s*:\s*(-?\d+|"[ !#-\[\]-~]*")'
-# Only outside any nested object, where it cannot be an argument of that name.
-_ID_AT_START, _ID_AT_END = re.compile(rb"^\s*\{[^{]*?" + _ID), re.compile(_ID + rb"[^{}]*\}\s*$")
 
 
 class Wire:
@@ -38,7 +31,9 @@ class Wire:
             for end in ends:
                 line += end
                 if is_too_large or len(line) > self.max_line_bytes:
-                    await self.write(_refusal(line, self.max_line_bytes))
+                    await self.write(too_large(line, self.max_line_bytes))
+                elif refusal := if_too_deep(line):
+                    await self.write(refusal)
                 else:
                     yield line.decode(errors="replace")
                 line, is_too_large = bytearray(), False
@@ -71,15 +66,6 @@ class Wire:
         with suppress(ConnectionError):
             return os.read(self._reading, CHUNK_BYTES)
         return b""
-
-
-def _refusal(line: bytearray, limit: int) -> str:
-    """The error for a line of which only both ends were kept. A response's id is ours, so the error names none."""
-    start, end = bytes(line[:ENDS_BYTES]), bytes(line[-ENDS_BYTES:])
-    found = b'"method"' in start + end and (_ID_AT_START.search(start) or _ID_AT_END.search(end))
-    message = f"The request is too large; the limit (max_argument_bytes, and 1 MiB for the rest) is {limit:,} bytes."
-    error = json.dumps({"code": INVALID_REQUEST, "message": message})
-    return f'{{"jsonrpc":"2.0","id":{found[1].decode() if found else "null"},"error":{error}}}\n'
 
 
 def claim() -> Wire:

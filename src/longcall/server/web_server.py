@@ -15,7 +15,9 @@ from longcall.runtime.background import Background
 
 
 class WebServer(uvicorn.Server):
-    def __init__(self, app: ASGIApp, host: str, port: int, drain: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, app: ASGIApp, host: str, port: int, on_bound: Callable[[], None], drain: Callable[[], Awaitable[None]]
+    ) -> None:
         # No access log: it would be mostly polls. Listen streams never end by themselves, hence the timeout.
         config = uvicorn.Config(
             app,
@@ -28,11 +30,12 @@ class WebServer(uvicorn.Server):
             timeout_graceful_shutdown=1,
         )
         super().__init__(config)
-        self._drain = drain
+        self._on_bound, self._drain = on_bound, drain
         self._accepting, self._greetings = ExitStack(), Background()
 
     async def startup(self, sockets: Any = None) -> None:
         await super().startup(sockets)
+        self._on_bound()
         if isinstance(loop := asyncio.get_running_loop(), asyncio.BaseEventLoop):  # not uvloop
             return
         for listening in (each for server in self.servers for each in server.sockets):

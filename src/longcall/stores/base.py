@@ -18,6 +18,8 @@ class WorkerRecord(msgspec.Struct, frozen=True):
     expires_at: float
     site_url: str = ""
     """Where its pages are, if that address outlasts the process."""
+    only_tools: tuple[str, ...] | None = None
+    """The tools whose tasks it runs; None for all."""
 
 
 class Filter(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,5 +1,7 @@
 """The list of commands."""
 
+from typing import Annotated
+
 import typer
 
 from longcall.cli import (
@@ -23,3 +25,20 @@ app.add_typer(wrap_commands.commands)
 app.add_typer(install_commands.commands)
 app.add_typer(console_commands.commands)
 app.add_typer(admin_commands.commands, name="admin")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version  # too slow to import for every command
+
+        print(f"longcall {version('longcall')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass

@@ -1,3 +1,3 @@
-from tests.client.support import peer, plain, puppet
+from tests.client.support import guarded, peer, plain, puppet
 
-__all__ = ["peer", "plain", "puppet"]
+__all__ = ["guarded", "peer", "plain", "puppet"]

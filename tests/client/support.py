@@ -12,11 +12,12 @@ import pytest
 from mcp_types import CallToolResult, ElicitResult
 
 from tests.client.puppet import Puppet
-from tests.support.process import free_port, listens
+from tests.support.process import ServerProcess, free_port, listens
 from tests.support.wire import eventually
 
 SERVERS = Path(__file__).parent / "servers"
-LAB, PLAIN = SERVERS / "lab.py", SERVERS / "plain.py"
+LAB, PLAIN, GUARDED = SERVERS / "lab.py", SERVERS / "plain.py", SERVERS / "guarded.py"
+TOKEN = {"Authorization": "Bearer sesame"}
 
 
 def text(result: CallToolResult) -> str:
@@ -60,6 +61,15 @@ def listening(file: Path, *arguments: str) -> Iterator[str]:
     finally:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def guarded(tmp_path: Path) -> Iterator[ServerProcess]:
+    """Not yet started, so that a test can add to its `env`."""
+    server = ServerProcess(GUARDED, tmp_path)
+    server.env["ISSUER"] = f"http://127.0.0.1:{server.port}"
+    yield server
+    server.kill()
 
 
 @pytest.fixture

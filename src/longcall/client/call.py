@@ -16,6 +16,7 @@ from mcp_types import CallToolResult
 from longcall.client.connection import Connection
 from longcall.client.errors import AccessDenied, CallInterrupted, InputNeeded, ServerUnreachable, sole_error
 from longcall.client.follower import Follower, Unattended
+from longcall.client.large_results import task_behind
 from longcall.client.link import Link
 from longcall.client.push import Pushes
 from longcall.client.tracker import Tracker
@@ -101,7 +102,11 @@ class Call:
             else:
                 if self.refused and result.is_error:
                     raise self.refused
-                self._update(status="completed", status_message=None, result=result)
+                if state := task_behind(result, self.tool):
+                    self._follow(state)
+                    on_handle()
+                else:
+                    self._update(status="completed", status_message=None, result=result)
             group.cancel_scope.cancel()
 
     async def _call_once(self, client: Client, arguments: Json | None) -> CallToolResult:
@@ -137,7 +142,7 @@ class Call:
 
     def _follow(self, state: TaskState) -> Follower:
         self.follower = Follower(self.tracker, state.task_id, self._line.link, self._line.pushes, self._line.unattended)
-        self.tracker.report(state)
+        self.follower.begin(state)
         return self.follower
 
     def _update(self, **changes: object) -> None:

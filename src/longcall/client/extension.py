@@ -72,9 +72,11 @@ class TasksExtension(BaseExtension):
         return self._sessions[session].pushes if session in self._sessions else None
 
     async def resolve(self, handle: Handle, context: ClaimContext) -> CallToolResult:
-        tracker = Tracker(TaskState.from_handle(handle))
+        state = TaskState.from_handle(handle)
+        tracker = Tracker(state.without_outcome())
         shared = self._sessions.setdefault(context.session, _Shared(context.session))
         follower = Follower(tracker, tracker.state.task_id, shared.link, shared.pushes, self._unattended)
+        follower.begin(state)
         shared.calls += 1
         try:
             async with anyio.create_task_group() as work:

@@ -14,6 +14,7 @@ from mcp.client.session import ClientRequestContext
 from mcp_types import ErrorData, InputRequest, InputResponse
 
 from longcall.client.errors import InputNeeded, MalformedTask, TaskLost
+from longcall.client.large_results import PagedResult
 from longcall.client.link import Link, Outage, backoff_seconds, patiently
 from longcall.client.push import Pushes
 from longcall.client.tracker import Tracker
@@ -49,6 +50,14 @@ class Follower:
         self._wording: dict[str, InputRequest] = {}
         self._answers: dict[str, Json] = {}  # kept while the server still lists the question
         self._gave_up: InputNeeded | None = None
+        self._reading_pages = False
+        self._paged_from_the_start: TaskState | None = None
+
+    def begin(self, state: TaskState) -> None:
+        """Takes the state that the call's reply gave. Links to a large result are no outcome until `run` reads them."""
+        if PagedResult.of(state):
+            self._paged_from_the_start, state = state, state.without_outcome()
+        self._tracker.report(state)
 
     async def run(self) -> None:
         """Returns when the tracker is done. Failures go to the tracker."""
@@ -57,6 +66,8 @@ class Follower:
         self._context = copy_context()
         async with self._work:
             with self._pushes.watching(self._task_id, self):
+                if self._paged_from_the_start:
+                    self._take(self._paged_from_the_start)
                 self._spawn(self._poll)
                 await self._tracker.until(lambda: self._tracker.done)
             self._work.cancel_scope.cancel()
@@ -108,6 +119,8 @@ class Follower:
         while True:
             with anyio.CancelScope(deadline=self._poll_at) as self._rest:
                 await anyio.sleep_forever()
+            if self._reading_pages:
+                return
             self._poll_at = math.inf
             try:
                 state = await self._look()
@@ -128,8 +141,13 @@ class Follower:
         return state
 
     def _take(self, state: TaskState) -> None:
-        if self._tracker.done:
+        if self._tracker.done or self._reading_pages:
             return
+        if paged := PagedResult.of(state):
+            self._reading_pages = True
+            self._spawn(self._read_pages, state, paged)
+            reading = f"Reading the result ({paged.size:,} bytes)"
+            state = state.without_outcome().model_copy(update={"status_message": reading})
         questions = state.questions
         for key in {*self._asking, *self._answers, *self._tracker.unanswered} - questions.keys():
             self._withdraw(key)
@@ -142,6 +160,13 @@ class Follower:
             if key not in self._settled and key not in self._asking and key not in self._tracker.unanswered:
                 self._asking[key] = anyio.CancelScope()
                 self._spawn(self._ask, key, request, self._asking[key])
+
+    async def _read_pages(self, state: TaskState, paged: PagedResult) -> None:
+        try:
+            result = await paged.read(self._link)
+        except Exception as problem:
+            result, self._tracker.pages_unread = paged.with_cause(problem), True
+        self._tracker.report(state.model_copy(update={"result": result}))
 
     async def _ask(self, key: str, request: InputRequest, showing: anyio.CancelScope) -> None:
         with showing:

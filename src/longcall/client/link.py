@@ -75,6 +75,16 @@ class Link:
                 f"The server said: {error.message}"
             ) from error
 
+    async def read_text(self, uri: str) -> str:
+        request = types.ReadResourceRequest(params=types.ReadResourceRequestParams(uri=uri))
+        async with self._turns:
+            with self._sorting_failures():
+                session = await self._session()
+                reply = await session.send_request(
+                    request, types.ReadResourceResult, request_read_timeout_seconds=REQUEST_SECONDS
+                )
+        return "".join(each.text for each in reply.contents if isinstance(each, types.TextResourceContents))
+
     async def listen(self, task_ids: Collection[str]) -> None:
         """Holds a notification stream open, until the server ends it."""
         wanted = types.SubscriptionFilter.model_validate({"taskIds": list(task_ids)})

@@ -72,6 +72,11 @@ class Task:
         return self._tracker.outage
 
     @property
+    def pages_unread(self) -> bool:
+        """True if the result was too large for one reply and could not be read, so that `result` gives only links."""
+        return self._tracker.pages_unread
+
+    @property
     def questions(self) -> Mapping[str, InputRequest]:
         """The open questions that no callback took, by key. Only with `unattended="leave"` are there any."""
         return dict(self._tracker.unanswered)

@@ -15,6 +15,7 @@ class Tracker:
         self.outage: str | None = None
         self.problem: Exception | None = None  # why there will be no outcome
         self.unanswered: dict[str, InputRequest] = {}  # open questions that no callback took
+        self.pages_unread = False
         self.changed = anyio.Event()
         self._on_done = on_done
 

@@ -43,11 +43,14 @@ class TaskState(BaseModel):
         wanted = DEFAULT_POLL_MS if self.poll_interval_ms is None else self.poll_interval_ms
         return min(max(wanted, MIN_POLL_MS), MAX_POLL_MS) / 1000
 
+    def without_outcome(self) -> Self:
+        return self.model_copy(update={"status": "working", "result": None, "input_requests": None})
+
     @classmethod
     def from_handle(cls, handle: "Handle") -> Self:
         """A handle may say that the task has ended and hold no outcome. Then a poll has to fetch that."""
         state = cls._parse(handle.model_extra or {}, "task handle")
-        return state.model_copy(update={"status": "working"}) if state._missing_outcome() else state
+        return state.without_outcome() if state._missing_outcome() else state
 
     @classmethod
     def from_report(cls, report: Json, task_id: str) -> Self:

@@ -33,6 +33,7 @@ async def fit_for_reply(run: Run, payload: bytes) -> bytes:
         return Change(task)
 
     await run.write(*pages, then=note_position)
+    # longcall's client knows this reply by these words, in stored results too.
     notice = (
         f"The tool finished; do not run it again. Its result ({len(payload):,} bytes) is too large for one reply. "
         "It is kept whole: the linked resources, joined in order, are its JSON."
@@ -41,7 +42,10 @@ async def fit_for_reply(run: Run, payload: bytes) -> bytes:
     for number in range(len(pages)):
         uri = PAGE_URI.format(task_id=run.task.id, page=first + number)
         content.append(ResourceLink(type="resource_link", uri=uri, name=f"part {number + 1} of {len(pages)}"))
-    return CallToolResult(content=content, is_error=True).model_dump_json(by_alias=True, exclude_none=True).encode()
+    # An inline reply comes without a handle, so only this tells a client whose pages they are.
+    meta = {"longcall/pagedResultOf": {"taskId": run.task.id, "tool": run.task.tool}}
+    reply = CallToolResult(content=content, is_error=True, _meta=meta)
+    return reply.model_dump_json(by_alias=True, exclude_none=True).encode()
 
 
 async def read_page(service: Service, task_id: str, page: int) -> str:

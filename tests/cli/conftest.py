@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.cli.terminal import Terminal
-from tests.client.support import LAB, peer, plain, puppet
+from tests.client.support import LAB, guarded, peer, plain, puppet
 from tests.support.process import ServerProcess
 
-__all__ = ["peer", "plain", "puppet"]
+__all__ = ["guarded", "peer", "plain", "puppet"]
 
 
 @pytest.fixture(autouse=True)

@@ -92,7 +92,7 @@ async def _finish(desk: Desk, task: Task, *, stayed: bool, as_json: bool) -> Exi
     desk.note(task, outcome, delivered=task.state.ended)
     if task.local and not task.done:
         desk.screen.say(styled(("The call had no task, and ends here. The server may have acted on it.", "yellow")))
-    elif not task.done:
+    elif not task.done or task.pages_unread:
         _say_how_to_return(desk, task)
     elif code == ExitCode.NEEDS_INPUT and not task.local:
         desk.screen.say(styled(("To answer, use a terminal. With --leave, a task that asks is left waiting.", "dim")))
@@ -102,4 +102,5 @@ async def _finish(desk: Desk, task: Task, *, stayed: bool, as_json: bool) -> Exi
 def _say_how_to_return(desk: Desk, task: Task) -> None:
     task_id = desk.short_id(task)
     command = shlex.join(["longcall", "attach", *["--"] * task_id.startswith("-"), task_id])
-    desk.screen.say(styled(f"{task.tool} goes on. To come back to it: ", (command, "bold")))
+    advice = "has finished. To try reading its result again" if task.pages_unread else "goes on. To come back to it"
+    desk.screen.say(styled(f"{task.tool} {advice}: ", (command, "bold")))

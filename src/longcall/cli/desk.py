@@ -14,6 +14,7 @@ from longcall.cli.links import open_in_browser
 from longcall.cli.outcomes import Outcome
 from longcall.cli.questions import Question
 from longcall.cli.screen import Interrupted, Screen, styled
+from longcall.cli.sign_in import TOKEN_OPTION
 from longcall.cli.targets import Target
 from longcall.client import HttpServer, StdioServer, Task, TaskClient
 from longcall.client.credentials import hide_in_text, is_credential
@@ -99,7 +100,7 @@ class Desk:
     def note(self, task: Task, outcome: Outcome | None = None, *, delivered: bool = False) -> None:
         """Keeps the saved status in step."""
         if handle := self._handles.get(task):
-            handle.note((outcome and outcome.status) or task.status, delivered=delivered)
+            handle.note((outcome and outcome.status) or task.status, delivered=delivered and not task.pages_unread)
 
     def _save(self, task: Task) -> None:
         self._handles[task] = SavedHandle(task.id, task.tool, self.target.origin, self._shell)
@@ -133,7 +134,7 @@ class Desk:
         if not self._signs_in:
             raise AuthorizationRequiredError(
                 f"{self.target.origin.server} wants you to sign in. Call it once in a terminal, or give a token with "
-                "--header 'Authorization: Bearer …'."
+                f"{TOKEN_OPTION}."
             )
         self.client.wait_for_login()
         self.screen.say(styled(f"Sign in to {self.target.origin.server} in the browser. If none opens, go to {url}"))

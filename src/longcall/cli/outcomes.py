@@ -17,6 +17,7 @@ from mcp_types import (
 
 from longcall.cli.exit_codes import ExitCode
 from longcall.cli.handles import LOST
+from longcall.cli.sign_in import explain
 from longcall.client import InputNeeded, OtherServer, Task, TaskCancelled, TaskFailed, TaskLost
 from longcall.core.errors import ConfigurationError, LongcallError
 from longcall.core.plaintext import plain
@@ -36,6 +37,8 @@ class Outcome:
             result = await task.result()
         except Exception as error:
             return cls.of_error(error, task)
+        if task.pages_unread:
+            return cls(ExitCode.NO_OUTCOME, task, result)
         return cls(ExitCode.TOOL_ERROR if result.is_error else ExitCode.OK, task, result)
 
     @classmethod
@@ -61,7 +64,7 @@ class Outcome:
         if isinstance(self.error, MCPError):
             data = "" if self.error.data is None else f"\n{json.dumps(self.error.data, ensure_ascii=False)}"
             return plain(f"{self.error.message} (error {self.error.code}){data}")
-        return plain(self.error if isinstance(self.error, LongcallError) else repr(self.error))
+        return plain(explain(self.error) if isinstance(self.error, LongcallError) else repr(self.error))
 
     def as_json(self) -> str:
         """Exact, and safe all the same: JSON spells out every control character."""

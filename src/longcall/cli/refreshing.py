@@ -9,6 +9,7 @@ from mcp.shared.exceptions import MCPError
 from longcall.cli.desk import Desk, Timeouts
 from longcall.cli.handles import LOST, SavedHandle
 from longcall.cli.screen import Screen
+from longcall.cli.sign_in import TOKEN_OPTION, explain
 from longcall.cli.targets import resolve_saved
 from longcall.client import TaskLost
 from longcall.core.errors import LongcallError
@@ -39,7 +40,7 @@ async def _ask_one_server(screen: Screen, handles: list[SavedHandle], notes: dic
             handle.note(LOST)
             notes[handle] = "The server no longer knows it."
         except (LongcallError, MCPError) as error:
-            notes[handle] = f"As last seen. {error}"
+            notes[handle] = _as_last_seen(error)
         else:
             handle.note(state.status)
             notes[handle] = "" if state.status == "completed" else state.status_message or ""
@@ -55,4 +56,8 @@ async def _ask_one_server(screen: Screen, handles: list[SavedHandle], notes: dic
                 for handle in handles:
                     group.start_soon(look_at, handle)
     except LongcallError as error:
-        notes.update(dict.fromkeys(handles, f"As last seen. {error}"))
+        notes.update(dict.fromkeys(handles, _as_last_seen(error)))
+
+
+def _as_last_seen(error: Exception) -> str:
+    return f"As last seen. {explain(error, f'`longcall attach` takes a token: {TOKEN_OPTION}.')}"

@@ -148,7 +148,7 @@ def test_a_malformed_form_is_refused_before_it_is_shown_or_can_be_answered(http,
     "unit", ["A", "aA", "token ", "enter ", " and", "1 ", "secret", " ", "!", "a:", "a, please", "\n"]
 )
 def test_the_search_for_secrets_stays_within_the_cap_on_any_wording(http, unit):
-    wording = unit * (500_000 // len(unit)) + "#x"
+    wording = unit * (250_000 // len(unit)) + "#x"  # twice, and escaped, it still fits max_question_bytes
     schema = filled(
         {"type": "object", "properties": {"a": {"type": "string", "description": HOLE}}}, json.dumps(wording)
     )

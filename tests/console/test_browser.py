@@ -194,7 +194,7 @@ def test_markup_in_every_field_stays_text(serve, issuer, new_page):
     open_as(page, f"{console}/inbox", MARKUP)
     expect(page.get_by_role("article")).to_have_count(3)
     check(15)
-    assert page.locator("a[href^='javascript' i]").count() == 0
+    assert page.locator("a[href^='file' i]").count() == 0
     assert page.locator("input[type=text]").input_value() == MARKUP
     page.get_by_role("button", name="Send").click()
     expect(page.locator(".notice")).to_contain_text(MARKUP)

@@ -199,7 +199,7 @@ async def everywhere(text: str, extra: dict[str, str], flow: Workflow) -> str:
         flow.ask(text, form),
         flow.confirm(text, approvers=text),
         flow.secret(text),
-        flow.visit(text, f"javascript:{text}"),
+        flow.visit(text, f"file:{text}"),
     )
     await flow.event(text)
     await flow.step("fail", fail)

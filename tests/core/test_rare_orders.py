@@ -76,3 +76,14 @@ def test_a_dedupe_key_is_freed_only_by_a_task_that_did_nothing():
     assert after(CANCEL, **keyed).unique_key is None
     assert after(CLAIM, DIE, **keyed).unique_key == "key"
     assert after(CANCEL, unique_key="a resent round's nonce").unique_key is not None
+
+
+def test_a_late_answer_stores_the_timeout_so_that_a_clock_set_back_does_not_reopen_the_question():
+    questions = (Question("late", {}, deadline=10), Question("open", {}, deadline=99))
+    task = Task(id="t", tool="deploy", created_at=0, updated_at=0, questions=questions, due_at=10)
+    yes = {"late": {"action": "accept", "content": {"ok": True}}}
+
+    change = lifecycle.answer_or_time_out(task, 11, yes, by="", via="client")
+    assert [(entry.key, entry.response) for entry in change.entries] == [("late", None)]
+    assert change.task.questions == questions[1:]
+    assert lifecycle.answer_or_time_out(change.task, 8, yes, by="", via="client").task is change.task

@@ -77,6 +77,15 @@ def answer(task: Task, now: float, responses: Mapping[str, Json], by: str, via: 
     return change
 
 
+def answer_or_time_out(task: Task, now: float, responses: Mapping[str, Json], by: str, via: str) -> Change:
+    """A client's late answer is acknowledged too. So it stores the timeout, or a clock set back would reopen it."""
+    change = answer(task, now, responses, by, via, audience=None)
+    for question in task.questions:
+        if question.key in responses and not is_in_time(question, now):
+            change = change.then(partial(_settle, entry=Answered(at=now, key=question.key, response=None)), now)
+    return change
+
+
 def submit_page(task: Task, now: float, key: str, content: Json, sealed: Mapping[str, str], by: str) -> Change:
     if not any(each.key == key and each.page and is_in_time(each, now) for each in task.questions):
         return Change(task)

@@ -120,7 +120,7 @@ class Service:
         self, task_id: str, owner: str | None, responses: Mapping[str, Json], *, via: str, by: str | None = None
     ) -> Task:
         task = (await self.get(task_id, owner)).task
-        answer = partial(lifecycle.answer, responses=responses, by=by or task.owner, via=via, audience=None)
+        answer = partial(lifecycle.answer_or_time_out, responses=responses, by=by or task.owner, via=via)
         return await self.ledger.apply(task, answer)
 
     async def cancel(self, task_id: str, owner: str | None) -> Task:
